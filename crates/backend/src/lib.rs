@@ -1,0 +1,1 @@
+//! The backend trait, the kernels' calling convention and the registry.

@@ -1,0 +1,1 @@
+//! Dtypes, symbolic sizes, tensors, graphs and primitives.

@@ -1,0 +1,1 @@
+//! Functionalization and the ATen lowerings.

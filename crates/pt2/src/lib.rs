@@ -1,0 +1,1 @@
+//! Reads .pt2 archives into ATen graphs.

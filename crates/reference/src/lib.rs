@@ -1,0 +1,1 @@
+//! The plain evaluator for primitives, also usable as a backend.

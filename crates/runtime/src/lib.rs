@@ -1,0 +1,1 @@
+//! Out-variant conversion, memory planning, binding and running.

@@ -1,0 +1,1 @@
+//! Runs PyTorch models exactly as torch.export.save wrote them.

@@ -1,0 +1,1 @@
+//! Operator schemas, kinds, signatures and variant mapping.
