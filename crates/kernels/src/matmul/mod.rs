@@ -1,0 +1,94 @@
+//! Matrix products.
+
+mod batched;
+mod format;
+pub(crate) mod one_row;
+pub(crate) mod packed;
+pub(crate) mod partition;
+pub(crate) mod product;
+pub(crate) mod tile;
+
+pub use batched::{Batch, matmul, matmul_scratch};
+pub use packed::PackedMatrix;
+
+use crate::cpu::even_part;
+use crate::epilogue::Target;
+use crate::simd::{Vector, with_vector};
+use crate::view::assert_holds;
+use crate::{Cpu, Epilogue, Rows, RowsMut};
+use format::Format;
+use partition::{MAX_ROWS, Partition};
+use product::{Product, Right, Runs, panel_scratch};
+use tile::Left;
+
+/// The scratch, in floats, that [`matmul_packed`] needs.
+pub fn matmul_packed_scratch(cpu: &Cpu, rows: usize, b: &PackedMatrix) -> usize {
+    if rows <= 1 { 0 } else { cpu.scratch_len(widening_scratch(b)) }
+}
+
+fn widening_scratch(b: &PackedMatrix) -> usize {
+    if b.format == Format::F32 { 0 } else { panel_scratch(b.depth(), b.panels.width) }
+}
+
+/// Computes `out = epilogue(a * b)` for `rows` rows of `a`.
+pub fn matmul_packed(
+    cpu: &Cpu,
+    rows: usize,
+    a: Rows,
+    b: &PackedMatrix,
+    epilogue: Epilogue,
+    out: RowsMut,
+    scratch: &mut [f32],
+) {
+    b.assert_packed_for(cpu);
+    a.assert_holds("the left operand", rows, b.depth());
+    epilogue.assert_covers(rows, b.columns());
+    assert_holds("the output", out.data.len(), [rows, b.columns()], [out.stride, 1]);
+    if rows == 0 || b.columns() == 0 {
+        return;
+    }
+    assert!(rows == 1 || out.stride >= b.columns(), "the rows of the output overlap");
+    let cpu = &cpu.for_work(partition::work(rows, b.columns(), b.depth()));
+    let target = &Target::new(out.data.as_mut_ptr(), out.stride, epilogue);
+    // SAFETY: every operand was checked above, and the output is borrowed exclusively.
+    unsafe {
+        with_vector!(cpu, V => match rows {
+            1 => multiply_row::<V>(cpu, &a.data[..b.depth()], b, target),
+            _ => multiply_rows::<V>(cpu, rows, a, b, target, scratch),
+        })
+    }
+}
+
+unsafe fn multiply_row<V: Vector>(cpu: &Cpu, row: &[f32], b: &PackedMatrix, target: &Target) {
+    cpu.for_each(b.panels.count(), |panel| {
+        // SAFETY: the caller checked the operands, and each panel has columns of its own.
+        unsafe { one_row::times_panel::<V>(row, b, panel, &target.at(0, panel * b.panels.width)) }
+    });
+}
+
+unsafe fn multiply_rows<V: Vector>(
+    cpu: &Cpu,
+    rows: usize,
+    a: Rows,
+    b: &PackedMatrix,
+    target: &Target,
+    scratch: &mut [f32],
+) {
+    let partition = Partition::new(cpu, 1, rows, MAX_ROWS, b.panels);
+    cpu.run_with_scratch(partition.tasks(), scratch, widening_scratch(b), |tasks, scratch| {
+        for task in tasks {
+            let (block, panels) = partition.task(task);
+            let rows = even_part(rows, partition.row_blocks, block);
+            let product = Product {
+                left: Left::rows(a.data.as_ptr().wrapping_add(rows.start * a.stride), a.stride),
+                runs: Runs::contiguous(b.depth()),
+                rows: rows.len(),
+                right: Right::Packed(b),
+                panels,
+                target: target.at(rows.start, 0),
+            };
+            // SAFETY: the caller checked the operands, and each task has a block of the output to itself.
+            unsafe { product.run::<V>(scratch) };
+        }
+    });
+}

@@ -1,0 +1,243 @@
+//! The register-tiled micro-kernel under every product, convolution and attention.
+
+use crate::epilogue::Target;
+use crate::memory::{LINE_BYTES, prefetch_far};
+use crate::simd::{Vector, vectorized};
+
+/// Steps of depth per turn of the inner loop.
+const UNROLL: usize = 4;
+
+/// The most vectors across a tile.
+#[inline(always)]
+pub(crate) const fn max_vectors<V: Vector>() -> usize {
+    if V::REGISTERS >= 32 { 4 } else { 2 }
+}
+
+/// The most rows in a tile. More than eight would run out of address registers, and of ways in the cache.
+#[inline(always)]
+const fn max_rows<V: Vector>(vectors: usize) -> usize {
+    if vectors == max_vectors::<V>() { 6 } else { 8 }
+}
+
+/// The left operand, read in place. Its rows come in lines, as the pixels of an image do.
+#[derive(Clone, Copy)]
+pub(crate) struct Left {
+    pub start: *const f32,
+    pub row_stride: usize,
+    pub line_rows: usize,
+    pub line_stride: usize,
+}
+
+impl Left {
+    /// Evenly spaced rows.
+    #[inline]
+    pub(crate) fn rows(start: *const f32, row_stride: usize) -> Left {
+        Left { start, row_stride, line_rows: usize::MAX, line_stride: 0 }
+    }
+}
+
+/// Memory that the next sweep will read. Fetching it bit by bit during this one keeps the bus and the ALUs both busy.
+#[derive(Clone, Copy)]
+pub(crate) struct Upcoming {
+    pub start: *const u8,
+    pub bytes: usize,
+}
+
+impl Upcoming {
+    pub(crate) const NOTHING: Upcoming = Upcoming { start: std::ptr::null(), bytes: 0 };
+}
+
+/// The product of some rows and one panel.
+pub(crate) struct Sweep<'a> {
+    pub left: Left,
+    /// A row's elements are runs of `run_len`, which start this far from the row's address.
+    pub run_offsets: &'a [usize],
+    pub run_len: usize,
+    /// The panel: one line of `columns`, padded to whole vectors, for each element of a row.
+    pub right: *const f32,
+    /// At least 1.
+    pub rows: usize,
+    /// From 1 to `max_vectors` vectors.
+    pub columns: usize,
+    pub target: Target,
+    pub upcoming: Upcoming,
+}
+
+/// How far a sweep has come.
+struct Progress {
+    row: usize,
+    address: *const f32,
+    line: *const f32,
+    left_in_line: usize,
+    prefetch: *const u8,
+    prefetch_step: usize,
+    extra_prefetches: usize,
+}
+
+impl Sweep<'_> {
+    /// # Safety
+    /// The operands must be readable, and the target valid, for the sizes given.
+    #[inline]
+    pub(crate) unsafe fn run<V: Vector>(&self) {
+        // SAFETY: passed on from the caller.
+        unsafe { self.run_tiles::<V, false>() }
+    }
+
+    /// Reads the left operand transposed: rows are adjacent, and a row's elements are `left.row_stride` apart.
+    ///
+    /// # Safety
+    /// As for [`Sweep::run`].
+    #[inline]
+    pub(crate) unsafe fn run_transposed<V: Vector>(&self) {
+        // SAFETY: passed on from the caller.
+        unsafe { self.run_tiles::<V, true>() }
+    }
+
+    unsafe fn run_tiles<V: Vector, const TRANSPOSED: bool>(&self) {
+        let vectors = self.columns.div_ceil(V::LANES);
+        let tiles = self.rows.div_ceil(max_rows::<V>(vectors));
+        let mut progress = self.start(tiles);
+        // Tiles of nearly equal height avoid a short last one, which would wait on the latency of its few sums.
+        let (height, taller) = (self.rows / tiles, self.rows % tiles);
+        for (height, count) in [(height + 1, taller), (height, tiles - taller)] {
+            macro_rules! dispatch {
+                ($($vectors:literal: $($rows:literal)*;)*) => {
+                    match (vectors, height) {
+                        _ if count == 0 => {}
+                        $($(($vectors, $rows) => {
+                            if const { $vectors <= max_vectors::<V>() && $rows <= max_rows::<V>($vectors) } {
+                                // SAFETY: the tiles cover the rows exactly, and the caller vouches for those.
+                                vectorized!(V, unsafe { self.tiles::<V, $rows, $vectors, TRANSPOSED>(&mut progress, count) })
+                            }
+                        })*)*
+                        _ => unreachable!("a panel is at most four vectors wide"),
+                    }
+                };
+            }
+            dispatch! {
+                1: 1 2 3 4 5 6 7 8;
+                2: 1 2 3 4 5 6 7 8;
+                3: 1 2 3 4 5 6 7 8;
+                4: 1 2 3 4 5 6;
+            }
+        }
+    }
+
+    #[inline]
+    fn start(&self, tiles: usize) -> Progress {
+        let turns = tiles * self.run_offsets.len() * (self.run_len / UNROLL);
+        let (prefetch, prefetch_step, extra_prefetches) = if turns == 0 || self.upcoming.bytes == 0
+        {
+            (self.right.cast(), 0, 0)
+        } else {
+            let per_turn = self.upcoming.bytes.div_ceil(turns * LINE_BYTES).min(4 * UNROLL);
+            (
+                self.upcoming.start,
+                self.upcoming.bytes.div_ceil(turns * per_turn).min(LINE_BYTES),
+                per_turn - 1,
+            )
+        };
+        let Left { start, line_rows, .. } = self.left;
+        Progress {
+            row: 0,
+            address: start,
+            line: start,
+            left_in_line: line_rows,
+            prefetch,
+            prefetch_step,
+            extra_prefetches,
+        }
+    }
+
+    #[inline(always)]
+    unsafe fn tiles<V: Vector, const ROWS: usize, const VECTORS: usize, const TRANSPOSED: bool>(
+        &self,
+        progress: &mut Progress,
+        count: usize,
+    ) {
+        let depth_stride = if TRANSPOSED { self.left.row_stride } else { 1 };
+        let width = VECTORS * V::LANES;
+        for _ in 0..count {
+            let rows = self.next_rows::<ROWS, TRANSPOSED>(progress);
+            let Progress { mut prefetch, prefetch_step, extra_prefetches, .. } = *progress;
+            let mut sums = [[V::zero(); VECTORS]; ROWS];
+            let mut right = self.right;
+            // SAFETY: the loops take `run_len` steps per run, over elements and lines that the caller vouches for.
+            unsafe {
+                for &offset in self.run_offsets {
+                    let mut at = offset;
+                    for _ in 0..self.run_len / UNROLL {
+                        for _ in 0..=extra_prefetches {
+                            prefetch_far(prefetch);
+                            prefetch = prefetch.wrapping_add(prefetch_step);
+                        }
+                        accumulate(&mut sums, &rows, at, right);
+                        accumulate(&mut sums, &rows, at + depth_stride, right.add(width));
+                        accumulate(&mut sums, &rows, at + 2 * depth_stride, right.add(2 * width));
+                        accumulate(&mut sums, &rows, at + 3 * depth_stride, right.add(3 * width));
+                        at += UNROLL * depth_stride;
+                        right = right.add(UNROLL * width);
+                    }
+                    for _ in 0..self.run_len % UNROLL {
+                        accumulate(&mut sums, &rows, at, right);
+                        at += depth_stride;
+                        right = right.add(width);
+                    }
+                }
+                self.target.at(progress.row, 0).finish(
+                    sums,
+                    ROWS,
+                    self.columns - (VECTORS - 1) * V::LANES,
+                );
+            }
+            progress.prefetch = prefetch;
+            progress.row += ROWS;
+        }
+    }
+
+    #[inline(always)]
+    fn next_rows<const ROWS: usize, const TRANSPOSED: bool>(
+        &self,
+        progress: &mut Progress,
+    ) -> [*const f32; ROWS] {
+        let mut rows = [self.left.start; ROWS];
+        for (index, row) in rows.iter_mut().enumerate() {
+            if TRANSPOSED {
+                *row = row.wrapping_add(progress.row + index);
+                continue;
+            }
+            *row = progress.address;
+            progress.address = progress.address.wrapping_add(self.left.row_stride);
+            progress.left_in_line -= 1;
+            if progress.left_in_line == 0 {
+                progress.line = progress.line.wrapping_add(self.left.line_stride);
+                (progress.address, progress.left_in_line) = (progress.line, self.left.line_rows);
+            }
+        }
+        rows
+    }
+}
+
+/// Adds the outer product of element `at` of each row and the line at `right`.
+#[inline(always)]
+#[allow(clippy::needless_range_loop)]
+unsafe fn accumulate<V: Vector, const ROWS: usize, const VECTORS: usize>(
+    sums: &mut [[V; VECTORS]; ROWS],
+    rows: &[*const f32; ROWS],
+    at: usize,
+    right: *const f32,
+) {
+    // SAFETY: the caller vouches for the elements and the line.
+    unsafe {
+        let mut line = [V::zero(); VECTORS];
+        for vector in 0..VECTORS {
+            line[vector] = V::load(right.add(vector * V::LANES));
+        }
+        for row in 0..ROWS {
+            let factor = V::splat(*rows[row].add(at));
+            for vector in 0..VECTORS {
+                sums[row][vector] = factor.mul_add(line[vector], sums[row][vector]);
+            }
+        }
+    }
+}
