@@ -2,23 +2,34 @@
 
 #![forbid(unsafe_code)]
 
+mod build;
 mod dtype;
 mod expr;
+mod function;
+mod graph;
 pub mod layout;
 mod number;
+mod op;
 mod origin;
 mod size;
 mod symbol;
 mod tensor;
+mod text;
+mod verify;
 
+pub use build::{Builder, IntoVar, Var};
 pub use dtype::{Category, DType};
 pub use expr::{BinaryOperator, Expr, UnaryOperator};
+pub use function::Function;
+pub use graph::{Graph, Module, Node, Parameter, ParameterKind, State, Type, Value};
 pub use layout::Layout;
 pub use number::Number;
+pub use op::{Cell, Indexing, KernelCall, Message, Op, Reduction, Slice, Window};
 pub use origin::{Origin, SourceLine};
 pub use size::Size;
 pub use symbol::{Bindings, Hints, Symbol};
 pub use tensor::{AlignedBytes, Bytes, Storage, Tensor};
+pub use verify::verify;
 
 /// The most axes that a tensor may have.
 pub const MAX_RANK: usize = 16;
