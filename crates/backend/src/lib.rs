@@ -1,1 +1,29 @@
-//! The backend trait, the kernels' calling convention and the registry.
+//! The backend trait, the kernels' calling convention, and the registry.
+
+#![deny(unsafe_code)]
+
+#[allow(unsafe_code)]
+mod arena;
+mod kernel;
+mod registry;
+mod schedule;
+
+pub use arena::{Arena, Arguments, Frame, Place};
+pub use kernel::{Binding, Kernel, KernelError, Shape, Slot, View, ViewMut};
+pub use registry::{Attributes, KernelSignature, PlannedKernel, Registry};
+pub use schedule::{Buffer, BufferId, Call, Operand, Schedule, Step};
+
+use rushlight_ir::{Graph, Node};
+
+/// Something that runs primitives in memory of its own.
+pub trait Backend: Send + Sync {
+    fn name(&self) -> &str;
+
+    /// Whether it runs this node, which is no control primitive. A node that no backend takes is
+    /// replaced by its decomposition.
+    fn takes(&self, graph: &Graph, node: &Node) -> bool;
+
+    /// Turns a graph of nodes that it takes into calls of functional operators whose kernels are
+    /// in the registry. Fusion, layout and packing happen here.
+    fn schedule(&self, graph: &Graph) -> Result<Schedule, String>;
+}

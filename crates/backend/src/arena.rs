@@ -1,0 +1,276 @@
+//! A session's memory, and the one place where offsets become slices.
+//!
+//! Every step's operands are checked to lie inside their regions, and what it writes to overlap
+//! nothing else that it sees. Soundness therefore does not depend on the memory plan.
+
+use std::cell::Cell;
+use std::ptr::NonNull;
+
+use bytemuck::Pod;
+use rushlight_ir::{AlignedBytes, Number, Storage};
+
+use crate::{Binding, Kernel, KernelError, Slot, View, ViewMut};
+
+/// A run of bytes in a region.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Place {
+    pub region: usize,
+    pub start: usize,
+    /// May lie past the region's end, to mean all of it.
+    pub end: usize,
+}
+
+impl Place {
+    pub fn whole(region: usize) -> Place {
+        Place { region, start: 0, end: usize::MAX }
+    }
+
+    #[inline]
+    fn overlaps(&self, other: &Place) -> bool {
+        self.region == other.region && self.start.max(other.start) < self.end.min(other.end)
+    }
+}
+
+/// Regions of bytes: owned, constant, or lent by the caller for one run.
+pub struct Arena {
+    regions: Vec<Region>,
+    /// The regions that the last frame was lent.
+    lent: Vec<usize>,
+    random_state: Cell<u64>,
+}
+
+struct Region {
+    /// Points at `length` bytes of `constant`, of `owned` or of a loan. While it points into
+    /// `owned`, those bytes are reached through it alone.
+    start: NonNull<u8>,
+    length: usize,
+    writable: bool,
+    owned: AlignedBytes,
+    constant: Option<Storage>,
+}
+
+// SAFETY: the pointers lead to memory that the arena owns, to storage that is `Send` and `Sync`, or
+// to loans, which only a `Frame` follows, and only while it holds their borrow.
+unsafe impl Send for Arena {}
+
+impl Region {
+    fn point_at_owned(&mut self) {
+        let bytes = self.owned.as_mut();
+        (self.length, self.writable, self.constant) = (bytes.len(), true, None);
+        self.start = NonNull::from(bytes).cast();
+    }
+
+    fn point_at(&mut self, bytes: NonNull<[u8]>, writable: bool) {
+        (self.start, self.length, self.writable) = (bytes.cast(), bytes.len(), writable);
+    }
+
+    /// The part of `place` that lies inside the region.
+    #[inline]
+    fn locate(&self, place: &Place) -> NonNull<[u8]> {
+        let end = place.end.min(self.length);
+        let start = place.start.min(end);
+        // SAFETY: `start` is at most the region's length, so the pointer stays in its allocation.
+        NonNull::slice_from_raw_parts(unsafe { self.start.add(start) }, end - start)
+    }
+}
+
+impl Arena {
+    /// That many empty regions.
+    pub fn new(regions: usize) -> Arena {
+        let empty = |_| Region {
+            start: NonNull::dangling(),
+            length: 0,
+            writable: true,
+            owned: AlignedBytes::default(),
+            constant: None,
+        };
+        Arena {
+            regions: (0..regions).map(empty).collect(),
+            lent: Vec::with_capacity(regions),
+            random_state: 0.into(),
+        }
+    }
+
+    pub fn set_constant(&mut self, region: usize, storage: Storage) {
+        let region = &mut self.regions[region];
+        region.point_at(storage.bytes().into(), false);
+        region.constant = Some(storage);
+    }
+
+    pub fn seed(&mut self, seed: u64) {
+        self.random_state.set(seed);
+    }
+
+    /// Gives access to the regions, after ending the loans of the frame before.
+    #[inline]
+    pub fn enter(&mut self) -> Frame<'_> {
+        for region in self.lent.drain(..) {
+            self.regions[region].point_at_owned();
+        }
+        Frame { arena: self }
+    }
+}
+
+/// An arena together with what it was lent.
+pub struct Frame<'a> {
+    arena: &'a mut Arena,
+}
+
+impl<'a> Frame<'a> {
+    #[inline]
+    pub fn lend(&mut self, region: usize, bytes: &'a [u8]) {
+        self.arena.lent.push(region);
+        self.arena.regions[region].point_at(bytes.into(), false);
+    }
+
+    #[inline]
+    pub fn lend_mut(&mut self, region: usize, bytes: &'a mut [u8]) {
+        self.arena.lent.push(region);
+        self.arena.regions[region].point_at(bytes.into(), true);
+    }
+
+    /// Exchanges a region's own memory for the caller's.
+    #[inline]
+    pub fn swap(&mut self, region: usize, bytes: &mut AlignedBytes) {
+        let region = &mut self.arena.regions[region];
+        std::mem::swap(&mut region.owned, bytes);
+        region.point_at_owned();
+    }
+
+    /// Gives a region that much memory of its own, with arbitrary contents.
+    #[inline]
+    pub fn resize(&mut self, region: usize, length: usize) -> Result<(), KernelError> {
+        let region = &mut self.arena.regions[region];
+        let resized = region.owned.resize_for_overwrite(length);
+        region.point_at_owned();
+        resized.ok_or_else(|| format!("{length} bytes of memory are not available").into())
+    }
+
+    #[inline]
+    pub fn bytes(&self, place: Place) -> &[u8] {
+        // SAFETY: the region's memory is alive for the frame, and writing needs `&mut self`.
+        unsafe { self.arena.regions[place.region].locate(&place).as_ref() }
+    }
+
+    #[inline]
+    pub fn bytes_mut(&mut self, place: Place) -> &mut [u8] {
+        let region = &self.arena.regions[place.region];
+        assert!(region.writable, "a write to a read-only region");
+        // SAFETY: a writable region is reached through this frame alone, which is borrowed mutably.
+        unsafe { region.locate(&place).as_mut() }
+    }
+
+    /// Copies the first `length` bytes of one place to another.
+    pub fn copy(&mut self, from: Place, to: Place, length: usize) {
+        assert!(!from.overlaps(&to), "a copy between overlapping places");
+        let source = self.arena.regions[from.region].locate(&from);
+        let target = &mut self.bytes_mut(to)[..length];
+        // SAFETY: the source is alive for the frame, and overlaps no part of the target: they are
+        // disjoint within a region, and a writable region shares no memory with another.
+        target.copy_from_slice(&unsafe { source.as_ref() }[..length]);
+    }
+
+    /// Runs a kernel. `scratch` and the slots' buffers are indices into `places`.
+    #[inline]
+    pub fn run(
+        &mut self,
+        kernel: &dyn Kernel,
+        binding: Binding<'_>,
+        scratch: &[usize],
+        places: &[Place],
+    ) -> Result<(), KernelError> {
+        let written =
+            || binding.outputs.iter().map(|slot| slot.buffer).chain(scratch.iter().copied());
+        assert!(binding.outputs.len() + scratch.len() <= 64, "a step has too many outputs");
+        for (position, buffer) in written().enumerate() {
+            let others =
+                binding.inputs.iter().map(|slot| slot.buffer).chain(written().take(position));
+            let alone = others.into_iter().all(|other| !places[other].overlaps(&places[buffer]));
+            assert!(
+                alone && self.arena.regions[places[buffer].region].writable,
+                "an output is not exclusive"
+            );
+        }
+        kernel.run(&Arguments { binding, scratch, places, arena: self.arena, taken: 0.into() })
+    }
+}
+
+/// What a kernel is called with.
+pub struct Arguments<'a> {
+    binding: Binding<'a>,
+    scratch: &'a [usize],
+    places: &'a [Place],
+    arena: &'a Arena,
+    /// One bit for each output and scratch buffer that has been handed out.
+    taken: Cell<u64>,
+}
+
+impl<'a> Arguments<'a> {
+    #[inline]
+    pub fn binding(&self) -> &Binding<'a> {
+        &self.binding
+    }
+
+    #[inline]
+    pub fn input_count(&self) -> usize {
+        self.binding.inputs.len()
+    }
+
+    #[inline]
+    pub fn scalar(&self, index: usize) -> Number {
+        self.binding.scalars[index]
+    }
+
+    #[inline]
+    pub fn input(&self, index: usize) -> View<'a> {
+        let slot = &self.binding.inputs[index];
+        // SAFETY: the frame is borrowed for `'a`, and no output or scratch buffer overlaps an input.
+        let bytes = unsafe { self.locate(slot.buffer, self.offset(slot)).as_ref() };
+        View { shape: self.binding.shape(slot), bytes }
+    }
+
+    /// Each output can be had once.
+    #[inline]
+    pub fn output(&self, index: usize) -> ViewMut<'a> {
+        let slot = &self.binding.outputs[index];
+        ViewMut {
+            shape: self.binding.shape(slot),
+            bytes: self.take(index, slot.buffer, self.offset(slot)),
+        }
+    }
+
+    /// Each scratch buffer can be had once. It starts on a cache line.
+    #[inline]
+    pub fn scratch<T: Pod>(&self, index: usize) -> &'a mut [T] {
+        let bytes = self.take(self.binding.outputs.len() + index, self.scratch[index], 0);
+        let whole = bytes.len() - bytes.len() % size_of::<T>();
+        if whole == 0 { &mut [] } else { bytemuck::cast_slice_mut(&mut bytes[..whole]) }
+    }
+
+    /// The next number of the session's seeded sequence, from which to start a stream of draws.
+    pub fn random_key(&self) -> u64 {
+        const ODD_STEP: u64 = 0x9e37_79b9_7f4a_7c15;
+        self.arena.random_state.replace(self.arena.random_state.get().wrapping_add(ODD_STEP))
+    }
+
+    #[inline]
+    fn offset(&self, slot: &Slot) -> usize {
+        self.binding.words[slot.words].saturating_mul(slot.dtype.size())
+    }
+
+    #[inline]
+    fn locate(&self, buffer: usize, offset: usize) -> NonNull<[u8]> {
+        let place = self.places[buffer];
+        self.arena.regions[place.region]
+            .locate(&Place { start: place.start.saturating_add(offset), ..place })
+    }
+
+    #[inline]
+    fn take(&self, bit: usize, buffer: usize, offset: usize) -> &'a mut [u8] {
+        let taken = self.taken.replace(self.taken.get() | 1 << bit);
+        assert!(taken & 1 << bit == 0, "an output was asked for twice");
+        // SAFETY: `Frame::run` found this buffer writable and disjoint from all other operands, the
+        // frame is borrowed mutably for `'a`, and the bit shows that it is handed out only once.
+        unsafe { self.locate(buffer, offset).as_mut() }
+    }
+}
