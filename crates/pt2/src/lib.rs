@@ -1,5 +1,35 @@
 //! Reads .pt2 archives into ATen graphs.
+//!
+//! ```no_run
+//! let archive = rushlight_pt2::Archive::open("model.pt2".as_ref())?;
+//! let program = archive.program("model")?;
+//! println!("{} nodes", program.graph.nodes.len());
+//! # Ok::<(), rushlight_pt2::ReadError>(())
+//! ```
 
+#![deny(unsafe_code)]
+
+mod archive;
+mod blob;
+mod error;
+mod foreign;
+mod graph;
+mod json;
+#[allow(unsafe_code)]
+mod mapping;
+mod origin;
+mod pickle;
 mod program;
+mod samples;
+mod signature;
+mod symbolic;
+mod tree;
+mod weights;
+mod zip;
 
+pub use archive::Archive;
+pub use error::ReadError;
+pub use foreign::Foreign;
 pub use program::*;
+pub use samples::Sample;
+pub use tree::{CallSignature, Key, Tree};

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 
 use rushlight_ir::{DType, Expr, Layout, Number, Origin, Symbol, Tensor};
 
+use crate::CallSignature;
+
 /// One exported program.
 #[derive(Clone, Debug)]
 pub struct Program {
@@ -18,6 +20,8 @@ pub struct Program {
     pub symbols: Vec<Symbol>,
     /// Conditions on the input symbols: `guards_code`, and the ranges of derived sizes.
     pub guards: Vec<Guard>,
+    /// How the caller's arguments and the results nest.
+    pub call: CallSignature,
     pub torch_version: Option<String>,
 }
 
@@ -34,7 +38,9 @@ pub enum InputKind {
     /// A tensor or a symbolic scalar that the caller gives.
     User,
     /// A Python value fixed at export. The graph's input is that literal.
-    Fixed { name: String },
+    Fixed {
+        name: String,
+    },
     Weight(Weight),
     /// Orders side effects, and has no value.
     Token,
@@ -67,7 +73,9 @@ pub enum WeightValue {
 pub enum OutputKind {
     User,
     /// The new value of the graph input at this position: a buffer, parameter or user input.
-    Mutation { input: usize },
+    Mutation {
+        input: usize,
+    },
     Token,
 }
 
@@ -123,7 +131,9 @@ pub enum Argument {
     Map(Vec<(String, Argument)>),
     DType(DType),
     /// A tensor layout: true if it is strided.
-    Layout { strided: bool },
+    Layout {
+        strided: bool,
+    },
     MemoryFormat(MemoryFormat),
     /// A device type, such as `cpu` or `cuda`.
     Device(String),
