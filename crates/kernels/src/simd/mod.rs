@@ -47,9 +47,14 @@ macro_rules! inlined {
 pub(crate) use inlined;
 
 /// Evaluates `$body` in a function of its own, compiled for the instruction set of `$vector`.
+///
+/// The closure is written in place to make it an `FnOnce`. Any other kind is called through a shim that may not inline.
 macro_rules! vectorized {
     ($vector:ty, $body:expr) => {
-        <$vector as $crate::simd::Vector>::enter($crate::simd::inlined!(|| $body))
+        <$vector as $crate::simd::Vector>::enter(
+            #[inline(always)]
+            || $body,
+        )
     };
 }
 pub(crate) use vectorized;
