@@ -78,7 +78,7 @@ fn sample(saved: &mut Saved, id: Id, index: usize) -> Result<Sample> {
         Object::Bool(value) => Sample::Number(Number::Bool(*value)),
         Object::Int(value) => Sample::Number(Number::Int(*value)),
         Object::Float(value) => Sample::Number(Number::Float(*value)),
-        Object::Str(value) => Sample::String((*value).to_owned()),
+        Object::Str(value) => Sample::String(saved.copy(value)?),
         _ => match saved.weight(id, &format!("sample input {index}")) {
             Ok(WeightValue::Plain(tensor)) => Sample::Tensor(tensor),
             Ok(WeightValue::Subclass { class, .. }) => {

@@ -27,7 +27,7 @@ pub(crate) fn inputs(
             InputSpec::Token {} => return Ok(InputKind::Token),
             InputSpec::CustomObj { arg, custom_obj_name } => {
                 return Err(unsupported(format!(
-                    "`{custom_obj_name}` is an object of the class `{}`, whose code is not in the file",
+                    "`{custom_obj_name}` is an object of class `{}`, whose code is not in the file",
                     arg.class_fqn
                 )));
             }
@@ -57,7 +57,7 @@ fn user_input(position: usize, input: &Argument, graph: &Graph) -> Result<InputK
             Err(damaged(format!("the input `{name}` has no recorded type")))
         }
         Argument::Object(class) => Err(unsupported(format!(
-            "an input is an object of the class `{class}`, whose code is not in the file"
+            "an input is an object of class `{class}`, whose code is not in the file"
         ))),
         _ => Ok(InputKind::Fixed { name: format!("input_{position}") }),
     }

@@ -138,7 +138,7 @@ fn list(zip: &Zip, shelf: &Shelf) -> Result<FxHashMap<String, Stored>> {
     Saved::read(dict, &shelf.pickled, |saved| {
         let items: Vec<_> = saved.pickle.named_items(saved.pickle.root).collect();
         (items.into_iter())
-            .map(|(name, id)| Ok((name.to_owned(), Stored::Read(saved.weight(id, name)?))))
+            .map(|(name, id)| Ok((saved.copy(name)?, Stored::Read(saved.weight(id, name)?))))
             .collect()
     })
 }

@@ -38,7 +38,8 @@ pub enum VariantError {
     Missing(Arc<Schema>),
     #[error(
         "`{schema}` has no out variant; if it is a custom operator, its library may not be loaded. \
-         An out overload exists, but its arguments differ:\n  functional: {schema}\n  out:        {out}"
+         An out overload exists, but its arguments differ:\
+         \n  functional: {schema}\n  out:        {out}"
     )]
     Mismatch { schema: Arc<Schema>, out: Arc<Schema> },
     #[error("two {kind} overloads share one signature: `{first}` and `{second}`")]

@@ -1,4 +1,4 @@
-//! Compares with what torchgen and ExecuTorch answered, where `shared/golden` is beside the checkout.
+//! Compares with what torchgen and ExecuTorch answered, if `shared/golden` is at hand.
 
 use std::path::Path;
 use std::sync::Arc;

@@ -1,6 +1,6 @@
 //! Recognises tensors in a pickle by the fixed list of names that torch rebuilds them with.
 
-use rushlight_ir::{DType, Storage, Tensor};
+use rushlight_ir::{DType, Storage};
 use rustc_hash::FxHashMap;
 
 use super::{Id, Object, Pickle};
@@ -12,6 +12,11 @@ use crate::{ReadError, WeightValue};
 
 /// The most wrappers and inner tensors in one value. It also ends cycles.
 const MAX_PIECES: usize = 64;
+/// A pickle can refer to one object many times, so what is copied out of it is bounded by this
+/// multiple of its size.
+const MAX_EXPANSION: usize = 256;
+/// Roughly the bytes that describe one tensor in memory.
+const PIECE_COST: usize = 256;
 
 /// Each dtype, its name in `torch`, and its storage class if it has one.
 const DTYPES: [(DType, &str, Option<&str>); 21] = [
@@ -53,6 +58,7 @@ pub(crate) struct Saved<'a> {
     storages: FxHashMap<&'a str, Storage>,
     signed_storages: FxHashMap<(Storage, DType, Signs), Storage>,
     pieces_left: usize,
+    allowance: usize,
 }
 
 impl<'a> Saved<'a> {
@@ -70,7 +76,20 @@ impl<'a> Saved<'a> {
         let bytes = zip.document(&format!("{root}data.pkl"))?.ok_or_else(no_pickle)?;
         let pickle = &Pickle::read(&bytes)?;
         let (storages, signed_storages) = Default::default();
-        take(&mut Saved { pickle, zip, root, storages, signed_storages, pieces_left: 0 })
+        let allowance = bytes.len().saturating_mul(MAX_EXPANSION);
+        take(&mut Saved { pickle, zip, root, storages, signed_storages, pieces_left: 0, allowance })
+    }
+
+    /// Counts bytes copied out of the pickle.
+    fn spend(&mut self, bytes: usize) -> Result<()> {
+        let left = self.allowance.checked_sub(bytes);
+        self.allowance = left.ok_or_else(|| unsupported("a pickle repeats itself too often"))?;
+        Ok(())
+    }
+
+    /// A copy of a string in the pickle.
+    pub(crate) fn copy(&mut self, text: &str) -> Result<String> {
+        self.spend(text.len() + 1).map(|()| text.to_owned())
     }
 
     /// Reads an object as a tensor or a tensor subclass. `name` is for messages.
@@ -95,6 +114,7 @@ impl<'a> Saved<'a> {
     ) -> Result<WeightValue> {
         self.pieces_left = (self.pieces_left.checked_sub(1))
             .ok_or_else(|| unsupported(format!("`{name}` has over {MAX_PIECES} parts")))?;
+        self.spend(PIECE_COST)?;
         let (module, function) = self.global(function).ok_or_else(|| malformed(name))?;
         let arguments = self.pickle.sequence(arguments).ok_or_else(|| malformed(name))?;
         let no_values = |meta| Err(ReadError::WeightWithoutValues { name: name.into(), meta });
@@ -139,19 +159,20 @@ impl<'a> Saved<'a> {
         let (module, class) = self.global(class).ok_or_else(|| malformed(name))?;
         let (pickle, mut parts) = (self.pickle, Vec::new());
         for (attribute, id) in pickle.attributes(state) {
+            let attribute = self.copy(attribute)?;
             let Object::Call { callee, .. } = *pickle.get(id) else { continue };
             // Other attributes, such as quantization settings, are already traced into the graph.
             if !self.global(callee).is_some_and(|(_, function)| function.starts_with("_rebuild_")) {
                 continue;
             }
             match self.value(id, &format!("{name}.{attribute}"))? {
-                WeightValue::Plain(tensor) => parts.push((attribute.to_owned(), tensor)),
+                WeightValue::Plain(tensor) => parts.push((attribute, tensor)),
                 WeightValue::Subclass { parts: inner, .. } => parts.extend(
                     inner.into_iter().map(|(part, tensor)| (format!("{attribute}.{part}"), tensor)),
                 ),
             }
         }
-        Ok(WeightValue::Subclass { class: format!("{module}.{class}"), parts })
+        Ok(WeightValue::Subclass { class: self.copy(&format!("{module}.{class}"))?, parts })
     }
 
     fn plain(
@@ -170,8 +191,7 @@ impl<'a> Saved<'a> {
         let view = self.view(dtype, geometry).ok_or_else(|| malformed(name))?;
         let storage = self.storage(key, name)?;
         let signs = flags.map(|&flags| self.signs(flags)).unwrap_or_default();
-        let tensor: Tensor = view.over(self.signed(storage, dtype, signs, name)?, name)?;
-        Ok(WeightValue::Plain(tensor))
+        view.over(self.signed(storage, dtype, signs, name)?, name).map(WeightValue::Plain)
     }
 
     fn global(&self, id: Id) -> Option<(&'a str, &'a str)> {
