@@ -1,0 +1,8 @@
+//! What each elementwise function gives for single numbers.
+
+pub(crate) mod complex;
+pub(crate) mod integer;
+mod real;
+
+pub use real::real;
+pub(crate) use real::{maximum, minimum};
