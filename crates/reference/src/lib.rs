@@ -1,7 +1,7 @@
 //! The plain evaluator for primitives, also usable as a backend.
 //!
 //! It is the oracle for fast kernels, the constant folder, and the fallback for whatever another
-//! backend has no kernel for. Kernels widen a block of elements to 64 bits, compute, and round once.
+//! backend has no kernel for. Kernels widen a block of elements to 64 bits, compute and round once.
 
 #![forbid(unsafe_code)]
 
