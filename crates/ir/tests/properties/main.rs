@@ -1,0 +1,11 @@
+//! Seeded properties of sizes, layouts and the verifier.
+
+mod layouts;
+mod sizes;
+mod verifier;
+
+use proptest::test_runner::{Config, RngSeed};
+
+fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
