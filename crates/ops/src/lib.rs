@@ -1,1 +1,23 @@
-//! Functionalization and the ATen lowerings.
+//! Functionalization, and the lowering of ATen operators to primitives.
+
+#![forbid(unsafe_code)]
+
+mod aten;
+mod call;
+mod functionalize;
+mod promotion;
+mod support;
+mod table;
+
+pub use functionalize::{LowerError, lower};
+pub use support::{Unsupported, is_supported, unsupported};
+
+use rushlight_backend::Registry;
+
+/// A lowering's failure. The caller adds the operator and the source line.
+type Result<T> = std::result::Result<T, String>;
+
+/// Attaches a lowering to every operator that has one.
+pub fn register(registry: &mut Registry) {
+    aten::register(&mut table::Table::new(registry));
+}

@@ -1,0 +1,226 @@
+//! Walks one saved graph, and holds what its names stand for.
+
+use rushlight_backend::Registry;
+use rushlight_ir::{Builder, Expr, Layout, Size, Symbol, Var};
+use rushlight_pt2::{Argument, Graph, Node, Target, TensorMeta};
+use rustc_hash::FxHashMap;
+
+use super::alias::Alias;
+use super::{LowerError, Result, higher_order, python};
+use crate::call::Arg;
+
+/// What a name stands for.
+#[derive(Clone)]
+pub enum Named<'b> {
+    Tensor(Alias<'b>),
+    Scalar(Expr),
+    /// A tensor subclass, as its inner tensors.
+    Subclass(Vec<(String, Alias<'b>)>),
+    /// `None`, a token, or a literal that nothing computes with.
+    Nothing,
+}
+
+/// What a subgraph inherits from the graph around it.
+#[derive(Clone)]
+pub struct Context<'r> {
+    pub registry: &'r Registry,
+    /// Our expression for each of the file's symbols, once it has one.
+    pub symbols: Vec<Option<Expr>>,
+}
+
+pub struct Scope<'b> {
+    pub builder: &'b Builder,
+    pub context: Context<'b>,
+    pub graph: &'b Graph,
+    names: FxHashMap<&'b str, Named<'b>>,
+}
+
+impl<'b> Named<'b> {
+    /// A new tensor with a storage of its own.
+    pub fn fresh(value: Var<'b>) -> Named<'b> {
+        Named::Tensor(Alias::new(value, Layout::contiguous(&value.shape())))
+    }
+
+    pub fn read(&self) -> Result<Arg<'b>> {
+        match self {
+            Named::Tensor(alias) => Ok(alias.read()?.into()),
+            Named::Scalar(value) => Ok(value.clone().into()),
+            Named::Nothing => Ok(Arg::None),
+            Named::Subclass(_) => {
+                Err("a tensor subclass is used whole; call run_decompositions() before saving"
+                    .into())
+            }
+        }
+    }
+}
+
+/// The arguments with each list replaced by its items.
+pub fn flatten(arguments: &[Argument]) -> Vec<&Argument> {
+    let items = arguments.iter().map(|argument| match argument {
+        Argument::List(items) => flatten(items),
+        single => vec![single],
+    });
+    items.flatten().collect()
+}
+
+impl<'b> Scope<'b> {
+    pub fn new(builder: &'b Builder, context: Context<'b>, graph: &'b Graph) -> Scope<'b> {
+        Scope { builder, context, graph, names: FxHashMap::default() }
+    }
+
+    /// Lowers the graph's nodes on these inputs, and gives its outputs.
+    pub fn run(&mut self, inputs: Vec<Named<'b>>) -> Result<Vec<Named<'b>>> {
+        self.define_all(&self.graph.inputs, inputs)?;
+        for node in &self.graph.nodes {
+            self.builder.set_origin(node.origin.clone());
+            self.lower_node(node).map_err(|error| LowerError {
+                origin: error.origin.or(Some(node.origin.clone())),
+                ..error
+            })?;
+        }
+        flatten(&self.graph.outputs).into_iter().map(|output| self.named(output)).collect()
+    }
+
+    fn lower_node(&mut self, node: &'b Node) -> Result<()> {
+        let unknown = || format!("{:?} is not supported", node.target);
+        let results = match &node.target {
+            Target::Operator { .. } => {
+                self.call_operator(&node.target, &node.inputs, &node.outputs)?
+            }
+            Target::HigherOrder(name) => higher_order::find(name).ok_or_else(unknown)?(self, node)?,
+            Target::Python(name) => python::find(name).ok_or_else(unknown)?.call(self, node)?,
+        };
+        self.check_builder()?;
+        self.define_all(&node.outputs, results)
+    }
+
+    pub fn check_builder(&self) -> Result<()> {
+        self.builder.take_fault().map_or(Ok(()), |fault| Err(fault.into()))
+    }
+
+    pub fn named(&self, argument: &Argument) -> Result<Named<'b>> {
+        match argument {
+            Argument::Tensor(name) | Argument::Scalar(name) => Ok(self
+                .names
+                .get(&**name)
+                .cloned()
+                .ok_or_else(|| format!("the value `{name}` is used before it is defined"))?),
+            Argument::Number(value) => Ok(Named::Scalar((*value).into())),
+            _ => Ok(Named::Nothing),
+        }
+    }
+
+    /// The current value of a saved argument.
+    pub fn evaluate(&self, argument: &Argument) -> Result<Arg<'b>> {
+        Ok(match argument {
+            Argument::None | Argument::Layout { strided: true } => Arg::None,
+            Argument::Number(_) | Argument::Tensor(_) | Argument::Scalar(_) => {
+                self.named(argument)?.read()?
+            }
+            Argument::String(text) | Argument::Device(text) => Arg::String(text.clone()),
+            Argument::List(items) => {
+                Arg::List(items.iter().map(|item| self.evaluate(item)).collect::<Result<_>>()?)
+            }
+            Argument::DType(dtype) => Arg::DType(*dtype),
+            Argument::MemoryFormat(format) => Arg::MemoryFormat(*format),
+            Argument::Layout { strided: false } => {
+                return Err("sparse tensors are not supported".into());
+            }
+            Argument::Object(class) => {
+                return Err(format!("an object of class {class} cannot be run from a file").into());
+            }
+            Argument::Map(_) | Argument::Graph(_) | Argument::Operator(_) => {
+                return Err(
+                    "only a higher-order operator takes a graph, an operator or a dictionary"
+                        .into(),
+                );
+            }
+        })
+    }
+
+    pub fn recorded(&self, argument: &Argument) -> Option<&'b TensorMeta> {
+        if let Argument::Tensor(name) = argument { self.graph.tensors.get(name) } else { None }
+    }
+
+    /// One of the file's sizes in our symbols, if all of its own have been met.
+    pub fn translate(&self, size: &Size) -> Option<Size> {
+        size.substitute(&|symbol| self.context.symbols.get(symbol.index())?.clone())
+    }
+
+    pub fn translate_layout(&self, layout: &Layout) -> Option<Layout> {
+        let all =
+            |sizes: &[Size]| sizes.iter().map(|size| self.translate(size)).collect::<Option<_>>();
+        Some(Layout {
+            shape: all(&layout.shape)?,
+            strides: all(&layout.strides)?,
+            offset: self.translate(&layout.offset)?,
+        })
+    }
+
+    fn learn(&mut self, symbol: Option<&Symbol>, value: Expr) {
+        if let Some(slot) = symbol.and_then(|symbol| self.context.symbols.get_mut(symbol.index())) {
+            slot.get_or_insert(value);
+        }
+    }
+
+    fn define_all(&mut self, targets: &'b [Argument], values: Vec<Named<'b>>) -> Result<()> {
+        let targets = flatten(targets);
+        let unnamed = targets.iter().all(|target| matches!(target, Argument::None));
+        if targets.len() != values.len() && !unnamed {
+            return Err(format!(
+                "the file expects {} values where there are {}",
+                targets.len(),
+                values.len()
+            )
+            .into());
+        }
+        for (target, value) in targets.into_iter().zip(values) {
+            let (Argument::Tensor(name) | Argument::Scalar(name)) = target else { continue };
+            let value = match (value, self.recorded(target)) {
+                (Named::Tensor(alias), Some(meta)) => Named::Tensor(self.conform(alias, meta)?),
+                (Named::Scalar(value), None) => {
+                    self.learn(
+                        self.graph.scalars.get(name).and_then(Expr::as_symbol),
+                        value.clone(),
+                    );
+                    Named::Scalar(value)
+                }
+                (Named::Scalar(_), Some(_)) => {
+                    return Err(
+                        format!("`{name}` is a number where the file records a tensor").into()
+                    );
+                }
+                (other, _) => other,
+            };
+            self.names.insert(name, value);
+        }
+        Ok(())
+    }
+
+    /// Holds a tensor against the file's record of it, and adopts the record's form of its sizes.
+    fn conform(&mut self, alias: Alias<'b>, meta: &TensorMeta) -> Result<Alias<'b>> {
+        let (value, recorded) = (alias.read()?, &meta.layout.shape);
+        if !meta.strided {
+            return Err("sparse tensors are not supported".into());
+        }
+        let ty = value.ty();
+        recorded
+            .iter()
+            .zip(&ty.shape)
+            .for_each(|(size, own)| self.learn(size.as_symbol(), own.into()));
+        let adopt =
+            |(size, own): (&Size, &Size)| self.translate(size).unwrap_or_else(|| own.clone());
+        let conformed = value.conform(&Vec::from_iter(recorded.iter().zip(&ty.shape).map(adopt)));
+        if self.builder.take_fault().is_some()
+            || ty.dtype != meta.dtype
+            || ty.rank() != recorded.len()
+        {
+            return Err(format!(
+                "a value has the type {ty}, but the file records {}{recorded:?}",
+                meta.dtype
+            )
+            .into());
+        }
+        Ok(alias.view(conformed, meta.layout.clone()))
+    }
+}

@@ -1,0 +1,80 @@
+//! Finds every operator of a program that cannot run, before any is lowered.
+
+use std::collections::BTreeMap;
+
+use rushlight_backend::Registry;
+use rushlight_ir::SourceLine;
+use rushlight_pt2::{Argument, Graph, Program, Target};
+use rushlight_schema::Schema;
+
+use crate::functionalize::{higher_order, python};
+use crate::table::lowering_of;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unsupported {
+    pub operator: String,
+    /// How many nodes call it.
+    pub count: usize,
+    /// The distinct lines that call it, in order of appearance.
+    pub sources: Vec<SourceLine>,
+    pub remedy: &'static str,
+}
+
+pub fn is_supported(registry: &Registry, schema: &Schema) -> bool {
+    lowering_of(registry, schema).is_some()
+}
+
+/// The unsupported operators, by name.
+pub fn unsupported(program: &Program, registry: &Registry) -> Vec<Unsupported> {
+    let mut found = BTreeMap::new();
+    search(&program.graph, registry, &mut found);
+    found.into_values().collect()
+}
+
+fn search(graph: &Graph, registry: &Registry, found: &mut BTreeMap<String, Unsupported>) {
+    for node in &graph.nodes {
+        let mut targets = vec![&node.target];
+        for (_, argument) in &node.inputs {
+            match argument {
+                Argument::Graph(subgraph) => search(subgraph, registry, found),
+                Argument::Operator(target) => targets.push(target),
+                _ => {}
+            }
+        }
+        for (operator, remedy) in
+            targets.into_iter().filter_map(|target| objection(target, registry))
+        {
+            let new =
+                Unsupported { operator: operator.clone(), count: 0, sources: Vec::new(), remedy };
+            let entry = found.entry(operator).or_insert(new);
+            entry.count += 1;
+            let source =
+                node.origin.source.as_deref().filter(|source| !entry.sources.contains(source));
+            entry.sources.extend(source.cloned());
+        }
+    }
+}
+
+/// The name of a target that cannot run, and what to do about it.
+fn objection(target: &Target, registry: &Registry) -> Option<(String, &'static str)> {
+    const DECOMPOSE: &str =
+        "call run_decompositions() before saving, or write it with other operators";
+    const CUSTOM: &str =
+        "the file holds only the name of a custom operator; write it with PyTorch's operators";
+    match target {
+        Target::HigherOrder(name) => {
+            higher_order::find(name).is_none().then(|| (format!("higher_order::{name}"), DECOMPOSE))
+        }
+        Target::Python(name) => python::find(name).is_none().then(|| (name.clone(), DECOMPOSE)),
+        Target::Operator { name, overload } => match registry.catalog().get(name, overload) {
+            Some(schema) => {
+                (!is_supported(registry, &schema)).then(|| (schema.full_name().into(), DECOMPOSE))
+            }
+            None => {
+                let full_name =
+                    if overload.is_empty() { name.clone() } else { format!("{name}.{overload}") };
+                Some((full_name, if name.starts_with("aten::") { DECOMPOSE } else { CUSTOM }))
+            }
+        },
+    }
+}

@@ -1,0 +1,93 @@
+//! Lowerings as entries of the registry, and the forms that follow from a schema.
+
+use std::sync::Arc;
+
+use rushlight_backend::Registry;
+use rushlight_ir::Var;
+use rushlight_schema::{Kind, Schema};
+
+use crate::Result;
+use crate::call::{Arg, Call};
+
+type LowerFunction = dyn for<'b> Fn(&Call<'b>) -> Result<Vec<Arg<'b>>> + Send + Sync;
+
+/// Writes an operator out in primitives. Its results are flat: a list gives one for each element.
+#[derive(Clone)]
+pub struct Lowering(pub Arc<LowerFunction>);
+
+/// Marks an operator that returns a view of an argument where strides allow, and else a copy.
+pub struct MayAlias;
+
+/// Registers lowerings. `names` are separated by spaces, as in `"add.Tensor relu"`, and are ATen's
+/// unless they have a namespace.
+pub struct Table<'r> {
+    pub registry: &'r mut Registry,
+}
+
+fn full_names(names: &str) -> impl Iterator<Item = String> {
+    names
+        .split_whitespace()
+        .map(|name| if name.contains("::") { name.into() } else { ["aten::", name].concat() })
+}
+
+impl<'r> Table<'r> {
+    pub fn new(registry: &'r mut Registry) -> Table<'r> {
+        Table { registry }
+    }
+
+    /// An operator that gives one tensor.
+    pub fn op(
+        &mut self,
+        names: &str,
+        lower: impl for<'b> Fn(&Call<'b>) -> Result<Var<'b>> + Send + Sync + 'static,
+    ) {
+        self.general(names, move |call| Ok(vec![lower(call)?.into()]));
+    }
+
+    /// An operator that gives any number of tensors.
+    pub fn multi(
+        &mut self,
+        names: &str,
+        lower: impl for<'b> Fn(&Call<'b>) -> Result<Vec<Var<'b>>> + Send + Sync + 'static,
+    ) {
+        self.general(names, move |call| Ok(lower(call)?.into_iter().map(Arg::from).collect()));
+    }
+
+    /// An operator whose results may be scalars or `None`.
+    pub fn general(
+        &mut self,
+        names: &str,
+        lower: impl for<'b> Fn(&Call<'b>) -> Result<Vec<Arg<'b>>> + Send + Sync + 'static,
+    ) {
+        self.insert(names, Lowering(Arc::new(lower)));
+    }
+
+    /// Says that these operators return an argument, or a view of it, whenever their lowering only
+    /// rearranges it and the recorded strides agree. Other operators alias as their schema says.
+    pub fn may_alias(&mut self, names: &str) {
+        full_names(names).for_each(|name| drop(self.registry.attach(name, MayAlias)));
+    }
+
+    fn insert(&mut self, names: &str, lowering: Lowering) {
+        for name in full_names(names) {
+            assert!(
+                self.registry.attach(name, lowering.clone()),
+                "one of `{names}` is lowered twice"
+            );
+        }
+    }
+}
+
+/// An operator's own lowering, or that of the operator that it is an in-place, out or copying form of.
+pub fn lowering_of<'r>(registry: &'r Registry, schema: &Schema) -> Option<&'r Lowering> {
+    if let Some(own) = registry.find(schema.full_name()) {
+        return Some(own);
+    }
+    let catalog = registry.catalog();
+    let base = match schema.kind() {
+        Kind::Inplace | Kind::Out => catalog.functional_variant(schema)?,
+        _ => catalog.get(schema.qualified_name().strip_suffix("_copy")?, schema.overload())?,
+    };
+    let is_view = base.returns().first().is_some_and(|result| result.alias.is_some());
+    (schema.kind() != Kind::Functional || is_view).then(|| lowering_of(registry, &base))?
+}
