@@ -141,7 +141,7 @@ impl Bench {
         };
         let (cpu, weights) = (&self.cpu, Tensor::rounded(n * k, round));
         let copies = cold_copies(
-            || PackedMatrix::new(cpu, Matrix::dense(&weights, n, k).transposed()),
+            || PackedMatrix::with_winograd(cpu, Matrix::dense(&weights, n, k).transposed(), m),
             PackedMatrix::bytes,
         );
         let [a, bias, mut out, mut scratch] =
@@ -360,7 +360,7 @@ impl Bench {
         });
         let large = Matrix::dense(&input, 3072, 768).transposed();
         self.report("pack 768x3072", 0, 4 * 768 * 3072, |_| {
-            drop(black_box(PackedMatrix::new(cpu, large)))
+            drop(black_box(PackedMatrix::with_winograd(cpu, large, 128)))
         });
     }
 }

@@ -15,6 +15,7 @@ pub(crate) const ELEMENT_WORK: usize = 12;
 pub struct Cpu {
     isa: Isa,
     threads: usize,
+    spare_adders: bool,
 }
 
 impl Cpu {
@@ -26,7 +27,18 @@ impl Cpu {
         } else {
             threads
         };
-        Cpu { isa, threads: threads.min(MAX_THREADS) }
+        let spare_adders = isa != Isa::Portable && crate::isa::has_spare_adders();
+        Cpu { isa, threads: threads.min(MAX_THREADS), spare_adders }
+    }
+
+    /// Overrides whether the cores are taken to have adders beside their multipliers, which decides whether
+    /// [`PackedMatrix::with_winograd`](crate::PackedMatrix::with_winograd) pays. Either setting runs on any machine.
+    pub fn with_spare_adders(self, spare_adders: bool) -> Cpu {
+        Cpu { spare_adders, ..self }
+    }
+
+    pub(crate) fn has_spare_adders(&self) -> bool {
+        self.spare_adders
     }
 
     /// The instruction set in use.
@@ -72,7 +84,7 @@ impl Cpu {
     /// This handle, with only as many threads as `work` multiply-adds pay for.
     #[inline]
     pub(crate) fn for_work(&self, work: usize) -> Cpu {
-        Cpu { isa: self.isa, threads: (work / WORK_PER_THREAD).clamp(1, self.threads) }
+        Cpu { threads: (work / WORK_PER_THREAD).clamp(1, self.threads), ..*self }
     }
 
     /// How many tasks to cut a job into, so that the others can relieve a thread that falls behind.

@@ -42,7 +42,7 @@ pub enum Binary {
 
 /// Fills `out` with `op` of the start of `input`.
 pub fn unary(cpu: &Cpu, op: Unary, input: &[f32], out: &mut [f32]) {
-    with_vector!(cpu, V => vectorized!(V, unary_with::<V>(op, input, out)))
+    with_vector!(cpu, V => vectorized!(V, unary_with::<<V as Vector>::Bundle>(op, input, out)))
 }
 
 /// Fills `out` with `op` of the starts of `a` and `b`.

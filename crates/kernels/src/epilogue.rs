@@ -138,6 +138,26 @@ impl Target {
         }
     }
 
+    /// One row of the bias, or zeros. Only `last_lanes` lanes of the last vector count.
+    ///
+    /// # Safety
+    /// The target must be valid for those columns.
+    #[inline(always)]
+    pub(crate) unsafe fn load_bias<V: Vector, const VECTORS: usize>(
+        &self,
+        last_lanes: usize,
+    ) -> [V; VECTORS] {
+        let mut bias = [V::zero(); VECTORS];
+        if !self.bias.is_null() {
+            for (index, vector) in bias.iter_mut().enumerate() {
+                let lanes = if index + 1 == VECTORS { last_lanes } else { V::LANES };
+                // SAFETY: the caller vouches for these lanes.
+                *vector = unsafe { V::load_first(self.bias.add(index * V::LANES), lanes) };
+            }
+        }
+        bias
+    }
+
     /// Applies the epilogue to the first `rows` rows of `sums`, and stores them. Only `last_lanes` lanes of each
     /// row's last vector count.
     ///
@@ -179,7 +199,10 @@ impl Target {
             match activation {
                 Activation::None => {}
                 Activation::Clamp { min, max } => {
-                    each!(|sum, _, _, _| *sum = sum.at_least(V::splat(min)).at_most(V::splat(max)))
+                    each!(|sum, _, _, _| *sum = sum.at_least(V::splat(min)));
+                    if max != f32::INFINITY {
+                        each!(|sum, _, _, _| *sum = sum.at_most(V::splat(max)));
+                    }
                 }
                 Activation::HardSwish => {
                     each!(|sum, _, _, _| *sum = *sum * math::hard_sigmoid(*sum))
@@ -212,15 +235,16 @@ unsafe fn activate<V: Vector>(
     stride: usize,
     size: [usize; 2],
 ) {
-    vectorized!(
-        V,
-        with_activation!(V, activation, function => for row in 0..size[0] {
-            // SAFETY: the caller vouches for the row.
-            let row = unsafe { std::slice::from_raw_parts_mut(start.add(row * stride), size[1]) };
-            for_each_vector::<V>(row.len(), inlined!(|at| {
-                let lanes: &mut [f32] = &mut row[at];
-                function(V::read(lanes)).write(lanes);
-            }));
+    vectorized!(V, {
+        with_activation!(V::Bundle, activation, function => {
+            for row in 0..size[0] {
+                // SAFETY: the caller vouches for the row.
+                let row = unsafe { std::slice::from_raw_parts_mut(start.add(row * stride), size[1]) };
+                for_each_vector::<V::Bundle>(row.len(), inlined!(|at| {
+                    let lanes: &mut [f32] = &mut row[at];
+                    function(V::Bundle::read(lanes)).write(lanes);
+                }));
+            }
         })
-    )
+    })
 }

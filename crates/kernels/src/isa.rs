@@ -58,6 +58,23 @@ impl Isa {
     }
 }
 
+/// Whether vector additions have units of their own, as many as multiply-adds have. That holds from AMD's Zen 3 on.
+pub(crate) fn has_spare_adders() -> bool {
+    #[cfg(target_arch = "x86_64")]
+    {
+        use std::arch::x86_64::__cpuid;
+        // Asked once, since `cpuid` traps in a virtual machine.
+        static ANSWER: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
+            let signature = __cpuid(1).eax;
+            let family = (signature >> 8 & 0xF) + (signature >> 20 & 0xFF);
+            __cpuid(0).ebx.to_le_bytes() == *b"Auth" && family >= 0x19
+        });
+        *ANSWER
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    false
+}
+
 impl fmt::Display for Isa {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.write_str(self.name())

@@ -18,13 +18,13 @@ pub fn softmax(cpu: &Cpu, log: bool, rows: usize, columns: usize, input: Rows, o
 
 #[inline(always)]
 fn softmax_row<V: Vector>(log: bool, row: &[f32], out: &mut [f32]) {
-    let peak = V::splat(Reduction::Max.fold(row, inlined!(|x: V| x)));
+    let peak = Reduction::Max.fold(row, inlined!(|x: V| x));
     if log {
-        let total = Reduction::Sum.fold(row, inlined!(|x: V| math::exp_weight(x - peak)));
+        let total = Reduction::Sum.fold(row, inlined!(|x: V| math::exp_weight(x - V::splat(peak))));
         let shift = math::log(V::splat(total));
-        map(row, out, inlined!(|x: V| x - peak - shift));
+        map(row, out, inlined!(|x: V| x - V::splat(peak) - shift));
     } else {
-        map(row, out, inlined!(|x: V| math::exp(x - peak)));
+        map(row, out, inlined!(|x: V| math::exp(x - V::splat(peak))));
         let scale = V::splat(1.0 / Reduction::Sum.fold(out, inlined!(|x: V| x)));
         for_each_vector::<V>(
             out.len(),

@@ -9,7 +9,8 @@ use super::{ConvolutionSpec, Geometry, transform};
 use crate::cpu::{ELEMENT_WORK, even_part};
 use crate::epilogue::Target;
 use crate::matmul::packed::{Panels, pack_block};
-use crate::matmul::tile::{Left, Sweep, Upcoming};
+use crate::matmul::prefetch::Upcoming;
+use crate::matmul::tile::{Left, Sweep};
 use crate::memory::{LINE_FLOATS, Storage};
 use crate::simd::{MAX_LANES, Vector, vectorized};
 use crate::view::volume;
@@ -254,12 +255,10 @@ impl Winograd {
                                 products.wrapping_add(point * plan.product_stride),
                                 panels.width,
                             ),
-                            upcoming: Upcoming {
-                                start: self.lines::<V>(next.0, next.1).cast(),
-                                bytes: self.channels
-                                    * panels.line_len::<V>(next.0)
-                                    * size_of::<f32>(),
-                            },
+                            upcoming: &[Upcoming::bytes(
+                                self.lines::<V>(next.0, next.1).cast(),
+                                self.channels * panels.line_len::<V>(next.0) * size_of::<f32>(),
+                            )],
                         };
                         // SAFETY: the inputs were just transformed, and the products lie in this thread's scratch.
                         unsafe { sweep.run::<V>() };

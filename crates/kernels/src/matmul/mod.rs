@@ -4,7 +4,9 @@ mod batched;
 mod format;
 pub(crate) mod one_row;
 pub(crate) mod packed;
+mod paired;
 pub(crate) mod partition;
+pub(crate) mod prefetch;
 pub(crate) mod product;
 pub(crate) mod tile;
 
@@ -17,13 +19,33 @@ use crate::simd::{Vector, with_vector};
 use crate::view::assert_holds;
 use crate::{Cpu, Epilogue, Rows, RowsMut};
 use format::Format;
+use paired::Balance;
 use partition::{MAX_ROWS, Partition};
 use product::{Product, Right, Runs, panel_scratch};
 use tile::Left;
 
 /// The scratch, in floats, that [`matmul_packed`] needs.
 pub fn matmul_packed_scratch(cpu: &Cpu, rows: usize, b: &PackedMatrix) -> usize {
-    if rows <= 1 { 0 } else { cpu.scratch_len(widening_scratch(b)) }
+    let cpu = &threads_for(cpu, rows, b);
+    match balance_for(rows, b) {
+        Some(_) => cpu.scratch_len(paired::Plan::new(cpu, rows, b).thread_scratch()),
+        None if rows <= 1 => 0,
+        None => cpu.scratch_len(widening_scratch(b)),
+    }
+}
+
+#[inline]
+fn threads_for(cpu: &Cpu, rows: usize, b: &PackedMatrix) -> Cpu {
+    cpu.for_work(partition::work(rows, b.columns(), b.depth()))
+}
+
+/// The balance, if the product is to use Winograd's identity. Narrow weights are not stored scaled, so a few rows can
+/// take them the plain way.
+#[inline]
+fn balance_for(rows: usize, b: &PackedMatrix) -> Option<&Balance> {
+    b.balance
+        .as_ref()
+        .filter(|_| rows > if b.format == Format::F32 { 0 } else { product::FEW_ROWS })
 }
 
 fn widening_scratch(b: &PackedMatrix) -> usize {
@@ -48,13 +70,14 @@ pub fn matmul_packed(
         return;
     }
     assert!(rows == 1 || out.stride >= b.columns(), "the rows of the output overlap");
-    let cpu = &cpu.for_work(partition::work(rows, b.columns(), b.depth()));
+    let cpu = &threads_for(cpu, rows, b);
     let target = &Target::new(out.data.as_mut_ptr(), out.stride, epilogue);
     // SAFETY: every operand was checked above, and the output is borrowed exclusively.
     unsafe {
-        with_vector!(cpu, V => match rows {
-            1 => multiply_row::<V>(cpu, &a.data[..b.depth()], b, target),
-            _ => multiply_rows::<V>(cpu, rows, a, b, target, scratch),
+        with_vector!(cpu, V => match balance_for(rows, b) {
+            Some(balance) => paired::Plan::new(cpu, rows, b).run::<V>(cpu, a, b, balance, target, scratch),
+            None if rows == 1 => multiply_row::<V>(cpu, &a.data[..b.depth()], b, target),
+            None => multiply_rows::<V>(cpu, rows, a, b, target, scratch),
         })
     }
 }

@@ -3,6 +3,8 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::format::{Format, with_format};
+use super::paired::{self, Balance};
+use super::prefetch::Upcoming;
 use super::tile::max_vectors;
 use crate::cpu::{ELEMENT_WORK, even_part};
 use crate::memory::Storage;
@@ -13,6 +15,10 @@ use crate::{Cpu, Isa, Matrix};
 
 /// Smaller matrices sit in the cache, where widening them would only cost time.
 const MIN_NARROW_ELEMENTS: usize = 1 << 15;
+/// In smaller products, scaling the operands costs more than Winograd's identity saves.
+const MIN_PAIRED_ROWS: usize = 24;
+const MIN_PAIRED_DEPTH: usize = 96;
+const MIN_PAIRED_COLUMNS: usize = 96;
 /// Lines of a panel that are packed at once.
 const PACKED_LINES: usize = 64;
 
@@ -61,24 +67,51 @@ pub struct PackedMatrix {
     isa: Isa,
     pub(crate) format: Format,
     pub(crate) panels: Panels,
+    /// Set if products use Winograd's identity, in which case f32 weights are stored scaled.
+    pub(super) balance: Option<Balance>,
 }
 
 impl PackedMatrix {
     /// Packs `b`, which has one row per step of depth. It is stored as bf16 or f16 if that loses nothing.
     pub fn new(cpu: &Cpu, b: Matrix) -> PackedMatrix {
-        b.assert_in_bounds("the matrix");
-        let worthwhile =
-            cpu.isa() != Isa::Portable && volume([b.rows, b.columns]) >= MIN_NARROW_ELEMENTS;
-        let narrow = [Format::Bf16, Format::F16]
-            .into_iter()
-            .find(|&format| worthwhile && holds_all(cpu, format, b));
-        with_vector!(cpu, V => Self::pack::<V>(cpu, b, narrow.unwrap_or(Format::F32), cpu.threads()))
+        let format = narrowest_format(cpu, b);
+        with_vector!(cpu, V => Self::pack::<V>(cpu, b, format, Panels::choose::<V>(b.columns, cpu.threads())))
+    }
+
+    /// Like [`PackedMatrix::new`], but allows Winograd's inner-product identity, which trades a third of the
+    /// multiplications for additions.
+    ///
+    /// It is used on cores with spare adders, for dense and finite weights, when the product is large for
+    /// `expected_rows` rows; any number of rows works. The rounding error is about twice the usual. It is relative to
+    /// the norms of the row and the column, not to the terms of the sum, and an infinity in a row makes the row NaN.
+    pub fn with_winograd(cpu: &Cpu, b: Matrix, expected_rows: usize) -> PackedMatrix {
+        if !Self::winograd_pays(cpu, [expected_rows, b.columns, b.rows]) {
+            return Self::new(cpu, b);
+        }
+        with_vector!(cpu, V => {
+            let panels = Panels { columns: b.columns, width: paired::panel_width::<V>() };
+            let mut packed = Self::pack::<V>(cpu, b, narrowest_format(cpu, b), panels);
+            packed.balance = Balance::new::<V>(cpu, &mut packed);
+            packed
+        })
+    }
+
+    pub(crate) fn winograd_pays(cpu: &Cpu, [rows, columns, depth]: [usize; 3]) -> bool {
+        cpu.has_spare_adders()
+            && rows >= MIN_PAIRED_ROWS
+            && columns >= MIN_PAIRED_COLUMNS
+            && depth >= MIN_PAIRED_DEPTH
     }
 
     /// Packs `b` as f32, for products that `threads` threads will share.
     pub(crate) fn wide(cpu: &Cpu, b: Matrix, threads: usize) -> PackedMatrix {
         b.assert_in_bounds("the matrix");
-        with_vector!(cpu, V => Self::pack::<V>(cpu, b, Format::F32, threads))
+        with_vector!(cpu, V => Self::pack::<V>(cpu, b, Format::F32, Panels::choose::<V>(b.columns, threads)))
+    }
+
+    /// Whether [`PackedMatrix::with_winograd`] found the identity worth using.
+    pub fn uses_winograd(&self) -> bool {
+        self.balance.is_some()
     }
 
     /// The number of rows.
@@ -92,7 +125,7 @@ impl PackedMatrix {
 
     /// The memory held.
     pub fn bytes(&self) -> usize {
-        self.storage.bytes()
+        self.storage.bytes() + self.balance.as_ref().map_or(0, Balance::bytes)
     }
 
     #[inline]
@@ -109,11 +142,21 @@ impl PackedMatrix {
         self.storage.start::<u8>().wrapping_add(index * self.format.bytes())
     }
 
-    fn pack<V: Vector>(cpu: &Cpu, b: Matrix, format: Format, threads: usize) -> PackedMatrix {
-        let panels = Panels::choose::<V>(b.columns, threads);
+    #[inline]
+    pub(super) fn upcoming<V: Vector>(
+        &self,
+        panel: usize,
+        lines: std::ops::Range<usize>,
+    ) -> Upcoming {
+        let bytes = lines.len() * self.panels.line_len::<V>(panel) * self.format.bytes();
+        Upcoming::bytes(self.line::<V>(panel, lines.start), bytes)
+    }
+
+    fn pack<V: Vector>(cpu: &Cpu, b: Matrix, format: Format, panels: Panels) -> PackedMatrix {
         let storage =
             Storage::new(volume([b.rows, b.columns.next_multiple_of(V::LANES), format.bytes()]));
-        let packed = PackedMatrix { storage, depth: b.rows, isa: cpu.isa(), format, panels };
+        let packed =
+            PackedMatrix { storage, depth: b.rows, isa: cpu.isa(), format, panels, balance: None };
         // A task takes a few neighbouring panels, so that it reads long stretches of a row-major matrix.
         let cpu = cpu.for_work(volume([b.rows, b.columns, ELEMENT_WORK]));
         let tasks =
@@ -169,6 +212,16 @@ unsafe fn store_lines<V: Vector>(lines: &[f32], format: Format, to: *mut u8) {
     vectorized!(V, format.narrow(lines, narrow));
     // SAFETY: the caller vouches for `to`.
     unsafe { to.cast::<u16>().copy_from_nonoverlapping(narrow.as_ptr(), narrow.len()) };
+}
+
+fn narrowest_format(cpu: &Cpu, b: Matrix) -> Format {
+    b.assert_in_bounds("the matrix");
+    let worthwhile =
+        cpu.isa() != Isa::Portable && volume([b.rows, b.columns]) >= MIN_NARROW_ELEMENTS;
+    [Format::Bf16, Format::F16]
+        .into_iter()
+        .find(|&format| worthwhile && holds_all(cpu, format, b))
+        .unwrap_or(Format::F32)
 }
 
 /// Whether `format` holds every element of `matrix`, which is not empty.

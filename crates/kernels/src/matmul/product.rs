@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use super::format::{Format, with_format};
 use super::packed::{Panels, pack_block};
-use super::tile::{Left, Sweep, Upcoming};
+use super::prefetch::Upcoming;
+use super::tile::{Left, Sweep};
 use crate::cpu::even_part;
 use crate::epilogue::Target;
 use crate::simd::{Vector, vectorized};
@@ -14,7 +15,7 @@ use crate::{Matrix, PackedMatrix};
 const MAX_DEPTH: usize = 384;
 /// The most depth per sweep when few rows share a panel that must first be copied, which then stays in the first level.
 const SHALLOW_DEPTH: usize = 64;
-const FEW_ROWS: usize = 24;
+pub(super) const FEW_ROWS: usize = 24;
 /// The most runs per sweep.
 const MAX_RUNS: usize = 32;
 
@@ -130,10 +131,7 @@ impl Right<'_> {
 
     fn upcoming<V: Vector>(&self, panel: usize, lines: Range<usize>) -> Upcoming {
         match self {
-            Right::Packed(packed) => Upcoming {
-                start: packed.line::<V>(panel, lines.start),
-                bytes: lines.len() * packed.panels.line_len::<V>(panel) * packed.format.bytes(),
-            },
+            Right::Packed(packed) => packed.upcoming::<V>(panel, lines),
             Right::Strided(..) => Upcoming::NOTHING,
         }
     }
@@ -174,7 +172,7 @@ impl Product<'_> {
             let (lines, last) = (blocks.lines(block), block + 1 == blocks.count());
             let target = self.target.partial(block == 0, last);
             for panel in self.panels.clone() {
-                let upcoming = if panel + 1 < self.panels.end {
+                let next_weights = if panel + 1 < self.panels.end {
                     self.right.upcoming::<V>(panel + 1, lines.clone())
                 } else if !last {
                     self.right.upcoming::<V>(self.panels.start, blocks.lines(block + 1))
@@ -182,6 +180,20 @@ impl Product<'_> {
                     // This thread's next task most likely starts there.
                     self.right.upcoming::<V>(self.panels.end % panels.count(), blocks.lines(0))
                 };
+                // Each panel also fetches its share of the rows' next block.
+                let next_left =
+                    match last || self.runs.counts != [1, 1] || self.left.line_rows < self.rows {
+                        true => Upcoming::NOTHING,
+                        false => {
+                            let rows =
+                                even_part(self.rows, self.panels.len(), panel - self.panels.start);
+                            let start = self
+                                .left
+                                .start
+                                .wrapping_add(rows.start * self.left.row_stride + part.end);
+                            Upcoming::rows(start, [rows.len(), part.len()], self.left.row_stride)
+                        }
+                    };
                 let sweep = Sweep {
                     left: self.left,
                     run_offsets: &run_offsets[..runs.len()],
@@ -190,7 +202,7 @@ impl Product<'_> {
                     rows: self.rows,
                     columns: panels.columns_of(panel),
                     target: target.at(0, panel * panels.width),
-                    upcoming,
+                    upcoming: &[next_weights, next_left],
                 };
                 // SAFETY: the sweep is a part of this product, for which the caller vouches.
                 unsafe { sweep.run::<V>() };

@@ -1,7 +1,7 @@
 //! The register-tiled micro-kernel under every product, convolution and attention.
 
+use super::prefetch::{Prefetcher, Upcoming};
 use crate::epilogue::Target;
-use crate::memory::{LINE_BYTES, prefetch_far};
 use crate::simd::{Vector, vectorized};
 
 /// Steps of depth per turn of the inner loop.
@@ -36,17 +36,6 @@ impl Left {
     }
 }
 
-/// Memory that the next sweep will read. Fetching it bit by bit during this one keeps the bus and the ALUs both busy.
-#[derive(Clone, Copy)]
-pub(crate) struct Upcoming {
-    pub start: *const u8,
-    pub bytes: usize,
-}
-
-impl Upcoming {
-    pub(crate) const NOTHING: Upcoming = Upcoming { start: std::ptr::null(), bytes: 0 };
-}
-
 /// The product of some rows and one panel.
 pub(crate) struct Sweep<'a> {
     pub left: Left,
@@ -60,18 +49,17 @@ pub(crate) struct Sweep<'a> {
     /// From 1 to `max_vectors` vectors.
     pub columns: usize,
     pub target: Target,
-    pub upcoming: Upcoming,
+    /// Prefetched, in this order, while the sweep runs.
+    pub upcoming: &'a [Upcoming],
 }
 
 /// How far a sweep has come.
-struct Progress {
+struct Progress<'a> {
     row: usize,
     address: *const f32,
     line: *const f32,
     left_in_line: usize,
-    prefetch: *const u8,
-    prefetch_step: usize,
-    extra_prefetches: usize,
+    prefetcher: Prefetcher<'a>,
 }
 
 impl Sweep<'_> {
@@ -124,29 +112,11 @@ impl Sweep<'_> {
     }
 
     #[inline]
-    fn start(&self, tiles: usize) -> Progress {
+    fn start(&self, tiles: usize) -> Progress<'_> {
         let turns = tiles * self.run_offsets.len() * (self.run_len / UNROLL);
-        let (prefetch, prefetch_step, extra_prefetches) = if turns == 0 || self.upcoming.bytes == 0
-        {
-            (self.right.cast(), 0, 0)
-        } else {
-            let per_turn = self.upcoming.bytes.div_ceil(turns * LINE_BYTES).min(4 * UNROLL);
-            (
-                self.upcoming.start,
-                self.upcoming.bytes.div_ceil(turns * per_turn).min(LINE_BYTES),
-                per_turn - 1,
-            )
-        };
         let Left { start, line_rows, .. } = self.left;
-        Progress {
-            row: 0,
-            address: start,
-            line: start,
-            left_in_line: line_rows,
-            prefetch,
-            prefetch_step,
-            extra_prefetches,
-        }
+        let prefetcher = Prefetcher::new(self.upcoming, turns);
+        Progress { row: 0, address: start, line: start, left_in_line: line_rows, prefetcher }
     }
 
     #[inline(always)]
@@ -157,20 +127,21 @@ impl Sweep<'_> {
     ) {
         let depth_stride = if TRANSPOSED { self.left.row_stride } else { 1 };
         let width = VECTORS * V::LANES;
+        let mut cursor = progress.prefetcher.cursor;
+        let last_lanes = self.columns - (VECTORS - 1) * V::LANES;
+        // Sums start from the bias, which saves adding it.
+        let unbiased = Target { bias: std::ptr::null(), ..self.target };
         for _ in 0..count {
             let rows = self.next_rows::<ROWS, TRANSPOSED>(progress);
-            let Progress { mut prefetch, prefetch_step, extra_prefetches, .. } = *progress;
-            let mut sums = [[V::zero(); VECTORS]; ROWS];
+            // SAFETY: the caller vouches for the target.
+            let mut sums = [unsafe { self.target.load_bias::<V, VECTORS>(last_lanes) }; ROWS];
             let mut right = self.right;
             // SAFETY: the loops take `run_len` steps per run, over elements and lines that the caller vouches for.
             unsafe {
                 for &offset in self.run_offsets {
                     let mut at = offset;
                     for _ in 0..self.run_len / UNROLL {
-                        for _ in 0..=extra_prefetches {
-                            prefetch_far(prefetch);
-                            prefetch = prefetch.wrapping_add(prefetch_step);
-                        }
+                        progress.prefetcher.turn(&mut cursor);
                         accumulate(&mut sums, &rows, at, right);
                         accumulate(&mut sums, &rows, at + depth_stride, right.add(width));
                         accumulate(&mut sums, &rows, at + 2 * depth_stride, right.add(2 * width));
@@ -184,15 +155,11 @@ impl Sweep<'_> {
                         right = right.add(width);
                     }
                 }
-                self.target.at(progress.row, 0).finish(
-                    sums,
-                    ROWS,
-                    self.columns - (VECTORS - 1) * V::LANES,
-                );
+                unbiased.at(progress.row, 0).finish(sums, ROWS, last_lanes);
             }
-            progress.prefetch = prefetch;
             progress.row += ROWS;
         }
+        progress.prefetcher.cursor = cursor;
     }
 
     #[inline(always)]
@@ -234,7 +201,8 @@ unsafe fn accumulate<V: Vector, const ROWS: usize, const VECTORS: usize>(
             line[vector] = V::load(right.add(vector * V::LANES));
         }
         for row in 0..ROWS {
-            let factor = V::splat(*rows[row].add(at));
+            // Volatile, or the compiler merges neighbouring reads, hoists them, and spills the sums.
+            let factor = V::splat(rows[row].add(at).read_volatile());
             for vector in 0..VECTORS {
                 sums[row][vector] = factor.mul_add(line[vector], sums[row][vector]);
             }

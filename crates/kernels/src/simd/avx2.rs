@@ -2,6 +2,7 @@
 
 use std::arch::x86_64::*;
 
+use super::pair::Pair;
 use super::{Vector, operators, register_methods};
 
 #[derive(Clone, Copy)]
@@ -21,6 +22,7 @@ impl Vector for Avx2 {
     const LANES: usize = 8;
     const REGISTERS: usize = 16;
     type Mask = __m256;
+    type Bundle = Pair<Self>;
 
     #[inline(always)]
     fn enter<R>(code: impl FnOnce() -> R) -> R {

@@ -2,6 +2,7 @@
 
 use std::arch::x86_64::*;
 
+use super::pair::Pair;
 use super::{Vector, operators, register_methods};
 
 #[derive(Clone, Copy)]
@@ -18,6 +19,7 @@ impl Vector for Avx512 {
     const LANES: usize = 16;
     const REGISTERS: usize = 32;
     type Mask = __mmask16;
+    type Bundle = Pair<Pair<Self>>;
 
     #[inline(always)]
     fn enter<R>(code: impl FnOnce() -> R) -> R {

@@ -63,7 +63,7 @@ pub(crate) fn exp<V: Vector>(x: V) -> V {
     (p + V::splat(1.0)).scale(half).scale(n - half)
 }
 
-/// `exp(x)` for `x <= 0`, for weights that are summed with a term of 1.
+/// `exp(x)` for `x` up to a few, for weights that are summed with a term of at least 1.
 ///
 /// The error is small relative to that sum. Weights below 2^-100 become zero, which keeps denormals, slow on some
 /// machines, out of the products that follow.

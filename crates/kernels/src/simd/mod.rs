@@ -8,6 +8,7 @@ pub(crate) mod avx2;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod avx512;
 pub(crate) mod math;
+pub(crate) mod pair;
 pub(crate) mod portable;
 
 use std::ops::{Add, Div, Mul, Sub};
@@ -95,6 +96,8 @@ pub(crate) trait Vector:
     const REGISTERS: usize;
     /// The result of a comparison.
     type Mask: Copy;
+    /// As many of these vectors as a transcendental function can work on at once, in registers.
+    type Bundle: Vector;
 
     /// Calls `code` with this type's instructions enabled. Only what is inlined into it can use them directly.
     fn enter<R>(code: impl FnOnce() -> R) -> R;

@@ -1,6 +1,7 @@
 //! Four lanes in plain Rust, which the compiler maps to whatever the target has.
 
 use super::Vector;
+use super::pair::Pair;
 
 #[derive(Clone, Copy)]
 #[repr(align(16))]
@@ -33,6 +34,7 @@ impl Vector for Portable {
     const LANES: usize = 4;
     const REGISTERS: usize = if cfg!(target_arch = "aarch64") { 32 } else { 16 };
     type Mask = [bool; 4];
+    type Bundle = Pair<Self>;
 
     #[inline(never)]
     fn enter<R>(code: impl FnOnce() -> R) -> R {
