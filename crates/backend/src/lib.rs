@@ -13,15 +13,16 @@ pub use kernel::{Binding, Kernel, KernelError, Shape, Slot, View, ViewMut};
 pub use registry::{Attributes, KernelSignature, PlannedKernel, Registry};
 pub use schedule::{Buffer, BufferId, Call, Operand, Schedule, Step};
 
-use rushlight_ir::{Graph, Node};
+use rushlight_ir::{Graph, Op, Type};
 
 /// Something that runs primitives in memory of its own.
 pub trait Backend: Send + Sync {
     fn name(&self) -> &str;
 
     /// Whether it runs this node, which is no control primitive. A node that no backend takes is
-    /// replaced by its decomposition.
-    fn takes(&self, graph: &Graph, node: &Node) -> bool;
+    /// replaced by its decomposition. Every backend must also schedule the views, constants, scalars
+    /// and `Iota`s that feed a node that it takes.
+    fn takes(&self, op: &Op, inputs: &[Type], results: &[Type]) -> bool;
 
     /// Turns a graph of nodes that it takes into calls of functional operators whose kernels are
     /// in the registry. Fusion, layout and packing happen here.

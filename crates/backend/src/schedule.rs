@@ -77,6 +77,22 @@ impl Operand {
     }
 }
 
+impl Step {
+    pub fn read(&self) -> Vec<BufferId> {
+        match self {
+            Step::Call(call) => call.inputs.iter().map(|input| input.buffer).collect(),
+            Step::Copy { from, .. } => vec![*from],
+        }
+    }
+
+    pub fn written(&self) -> Vec<BufferId> {
+        match self {
+            Step::Call(call) => call.results.iter().map(|result| result.buffer).collect(),
+            Step::Copy { to, .. } => vec![*to],
+        }
+    }
+}
+
 impl Call {
     pub fn new(
         operator: &str,

@@ -37,6 +37,18 @@ pub enum Category {
     Complex,
 }
 
+impl Category {
+    /// The dtype that holds a Python scalar of this category.
+    pub fn widest(self) -> DType {
+        match self {
+            Category::Bool => DType::Bool,
+            Category::Integer => DType::I64,
+            Category::Float => DType::F64,
+            Category::Complex => DType::C128,
+        }
+    }
+}
+
 impl DType {
     /// Bytes per element.
     pub fn size(self) -> usize {

@@ -83,6 +83,10 @@ impl Graph {
         &self.types[value.index()]
     }
 
+    pub fn types(&self, values: &[Value]) -> Vec<Type> {
+        values.iter().map(|&value| self.ty(value).clone()).collect()
+    }
+
     /// One more than the largest value index.
     pub fn value_count(&self) -> usize {
         self.types.len()

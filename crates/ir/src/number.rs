@@ -25,6 +25,19 @@ impl Number {
         }
     }
 
+    /// The first element of `bytes`, which hold the category's widest dtype.
+    pub fn read(category: Category, bytes: &[u8]) -> Number {
+        let word = |index: usize| bytes.as_chunks::<8>().0[index];
+        match category {
+            Category::Bool => Number::Bool(bytes[0] != 0),
+            Category::Integer => Number::Int(i64::from_ne_bytes(word(0))),
+            Category::Float => Number::Float(f64::from_ne_bytes(word(0))),
+            Category::Complex => {
+                Number::Complex(f64::from_ne_bytes(word(0)), f64::from_ne_bytes(word(1)))
+            }
+        }
+    }
+
     /// The value of an integer or a boolean.
     pub fn as_int(self) -> Option<i64> {
         match self {

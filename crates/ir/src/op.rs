@@ -109,7 +109,7 @@ pub enum Op {
     /// A call to a kernel in the registry, on row-major tensors.
     Kernel(KernelCall),
 
-    /// Binds a symbol to the element of a 0-d tensor. It has no results.
+    /// Binds a symbol to the element of a 0-d tensor of its category's widest dtype. It has no results.
     Item(Symbol),
     /// Stops the run unless the condition holds.
     Check {
@@ -191,6 +191,14 @@ impl Op {
         matches!(
             self,
             Op::Reshape | Op::Permute(_) | Op::Expand | Op::Slice(_) | Op::Strided { .. }
+        )
+    }
+
+    /// Whether [`Builder::decompose`](crate::Builder::decompose) writes this out in simpler primitives.
+    pub fn decomposes(&self) -> bool {
+        matches!(
+            self,
+            Op::Softmax { .. } | Op::Normalize { .. } | Op::Attention { .. } | Op::Recurrent { .. }
         )
     }
 

@@ -198,6 +198,11 @@ impl Tensor {
         layout::is_contiguous(&self.shape, &self.strides)
     }
 
+    /// Whether it has elements, and all of them are one element of the storage.
+    pub fn is_uniform(&self) -> bool {
+        layout::span(&self.shape, &self.strides) == Some(1)
+    }
+
     pub fn layout(&self) -> Layout {
         let sizes = |values: &[usize]| values.iter().map(|&value| value.into()).collect();
         Layout {

@@ -165,7 +165,7 @@ fn fits(op: &Op, inputs: &[&Type], outputs: &[&Type]) -> Option<bool> {
                 && states.iter().all(|ty| **ty == Type::new(dtype, [batch, hidden]))
         }
         (Op::Kernel(_), _, _) | (Op::Check { .. }, [], []) => true,
-        (Op::Item(symbol), [x], []) => x.rank() == 0 && symbol.category() == x.dtype.category(),
+        (Op::Item(symbol), [x], []) => x.rank() == 0 && symbol.category().widest() == x.dtype,
         (Op::Cond { branches, defines }, [predicate, operands @ ..], _) => {
             let is_defined =
                 |size: &Size| size.as_symbol().is_some_and(|symbol| defines.contains(symbol));

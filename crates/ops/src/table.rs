@@ -65,7 +65,7 @@ impl<'r> Table<'r> {
     /// Says that these operators return an argument, or a view of it, whenever their lowering only
     /// rearranges it and the recorded strides agree. Other operators alias as their schema says.
     pub fn may_alias(&mut self, names: &str) {
-        full_names(names).for_each(|name| drop(self.registry.attach(name, MayAlias)));
+        full_names(names).for_each(|name| _ = self.registry.attach(name, MayAlias));
     }
 
     fn insert(&mut self, names: &str, lowering: Lowering) {

@@ -23,6 +23,7 @@ mod program;
 mod samples;
 mod signature;
 mod symbolic;
+mod text;
 mod tree;
 mod weights;
 mod zip;

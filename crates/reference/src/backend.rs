@@ -1,7 +1,7 @@
 //! The backend that runs every node by itself, with no fusion.
 
 use rushlight_backend::{Backend, Operand, Schedule};
-use rushlight_ir::{Graph, Node, Origin, Value};
+use rushlight_ir::{Graph, Op, Origin, Type, Value};
 
 use crate::{emit, takes, whole};
 
@@ -14,8 +14,8 @@ impl Backend for Reference {
         "reference"
     }
 
-    fn takes(&self, _graph: &Graph, node: &Node) -> bool {
-        takes(&node.op)
+    fn takes(&self, op: &Op, _: &[Type], _: &[Type]) -> bool {
+        takes(op)
     }
 
     fn schedule(&self, graph: &Graph) -> Result<Schedule, String> {
@@ -27,7 +27,7 @@ impl Backend for Reference {
                 return Err(format!("the reference backend cannot run {}{}", node.op, node.origin));
             }
             let inputs = look_up(&operands, &node.inputs)?;
-            let types = Vec::from_iter(node.outputs.iter().map(|&value| graph.ty(value).clone()));
+            let types = graph.types(&node.outputs);
             let results = emit(&mut schedule, &node.op, &inputs, &types, &node.origin);
             define(&mut operands, &node.outputs, results);
         }

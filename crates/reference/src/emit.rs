@@ -7,11 +7,7 @@ use crate::kernels::{self, Operator};
 
 /// Whether [`emit`] handles it: every primitive but the control ones and those that decompose.
 pub fn takes(op: &Op) -> bool {
-    let decomposes = matches!(
-        op,
-        Op::Softmax { .. } | Op::Normalize { .. } | Op::Attention { .. } | Op::Recurrent { .. }
-    );
-    !decomposes && !op.is_control()
+    !op.decomposes() && !op.is_control()
 }
 
 /// Appends the steps for one verified node and returns its results. Constants and views add no

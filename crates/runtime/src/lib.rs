@@ -1,1 +1,20 @@
 //! Out-variant conversion, memory planning, binding and running.
+//!
+//! [`Program::compile`] flattens a module into steps over buffers, merges buffers to drop copies,
+//! and maps each call to its out or scratch variant. A [`Machine`] is one caller's memory for it.
+
+#![forbid(unsafe_code)]
+
+mod assemble;
+mod bind;
+mod coalesce;
+mod flatten;
+mod machine;
+mod parameters;
+mod placement;
+mod program;
+mod report;
+
+pub use machine::{Data, Fault, Given, Machine, Owned, Run};
+pub use program::Program;
+pub use report::{MemoryUse, StepReport};

@@ -1,1 +1,43 @@
-//! Runs PyTorch models exactly as torch.export.save wrote them.
+//! Runs PyTorch models exactly as `torch.export.save` wrote them, with no Python and no libtorch.
+//!
+//! ```no_run
+//! use rushlight::{Model, TensorView};
+//!
+//! let model = Model::load("encoder.pt2")?;
+//! let mut session = model.session()?;
+//! let ids: Vec<i64> = vec![101, 7592, 102];
+//! let outputs = session.run([("input_ids", TensorView::new(&ids, [1, ids.len()])?)])?;
+//! let embedding: &[f32] = outputs.get(0)?.as_slice()?;
+//! # Ok::<(), rushlight::Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+#![warn(missing_docs)]
+
+mod dtype;
+mod element;
+mod error;
+mod input;
+mod load;
+mod model;
+mod options;
+mod outputs;
+mod session;
+mod signature;
+mod state;
+mod tensor;
+#[doc(hidden)]
+pub mod unstable;
+mod view;
+
+pub use dtype::DType;
+pub use element::{BF16, Complex, Element, F16};
+pub use error::{Error, ErrorKind, Result};
+pub use input::Input;
+pub use model::Model;
+pub use options::Options;
+pub use outputs::Outputs;
+pub use session::Session;
+pub use signature::{Dimension, Port};
+pub use tensor::Tensor;
+pub use view::{TensorView, TensorViewMut};

@@ -1,7 +1,7 @@
 //! Scalars read from tensors, branches and loops.
 
 use super::{Builder, Var};
-use crate::{Category, DType, Expr, Graph, Message, Op, Reduction, Size, Symbol, Type};
+use crate::{DType, Expr, Graph, Message, Op, Reduction, Size, Symbol, Type};
 
 impl<'b> Var<'b> {
     /// The only element, as a run-time scalar.
@@ -9,7 +9,7 @@ impl<'b> Var<'b> {
         let category = self.dtype().category();
         let symbol =
             self.builder.new_symbol(|index, name| Symbol::unbounded(index, name, category));
-        self.bind(symbol).into()
+        self.cast(category.widest()).bind(symbol).into()
     }
 
     /// The only element, which the caller knows to lie between 0 and `limit`.
@@ -111,12 +111,6 @@ impl Builder {
 
     /// A 0-d tensor of the widest dtype of the scalar's category.
     pub fn scalar_tensor(&self, value: &Expr) -> Var<'_> {
-        let dtype = match value.category() {
-            Category::Bool => DType::Bool,
-            Category::Integer => DType::I64,
-            Category::Float => DType::F64,
-            Category::Complex => DType::C128,
-        };
-        self.scalar(dtype, value)
+        self.scalar(value.category().widest(), value)
     }
 }

@@ -224,6 +224,12 @@ impl<'b> Var<'b> {
         node.op.subgraphs().is_empty().then(|| (node.op.clone(), inputs.collect()))
     }
 
+    pub fn constant(self) -> Option<Tensor> {
+        let graph = self.builder.graph();
+        let node = &graph.nodes[self.builder.producers.borrow()[self.value.index()]?];
+        if let Op::Constant(tensor) = &node.op { Some(tensor.clone()) } else { None }
+    }
+
     /// Applies a primitive of one input that keeps the dtype.
     fn apply(self, op: Op, shape: Vec<Size>) -> Var<'b> {
         self.builder.op(op, &[self], Type { dtype: self.dtype(), shape })

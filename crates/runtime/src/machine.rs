@@ -1,0 +1,340 @@
+//! One caller's memory, and the loop that runs a program in it.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rushlight_backend::{Arena, Frame, KernelError, Place};
+use rushlight_ir::{
+    AlignedBytes, Category, DType, Number, Origin, Parameter, ParameterKind, Size, layout,
+};
+
+use crate::bind::Bound;
+use crate::program::{Program, Step};
+
+pub struct Machine {
+    pub(crate) program: Arc<Program>,
+    pub(crate) arena: Arena,
+    pub(crate) bound: Bound,
+    /// The sizes and scalars that the caller gave.
+    numbers: Vec<Number>,
+    is_given: Vec<bool>,
+    /// The time that each step has taken, while profiling.
+    pub(crate) times: Option<Vec<(Duration, usize)>>,
+    pub(crate) bytes_copied: usize,
+}
+
+/// Why a run stopped.
+#[derive(Debug)]
+pub enum Fault {
+    /// An argument is not what the model takes.
+    Input(String),
+    /// A check or an operator refused its data.
+    Model {
+        message: String,
+        origin: Origin,
+    },
+    Memory(String),
+}
+
+impl Fault {
+    pub(crate) fn memory(error: KernelError) -> Fault {
+        Fault::Memory(error.0)
+    }
+}
+
+/// An argument. A tensor's bytes start at its first element, and hold all that its strides reach.
+pub enum Given<'a, 's> {
+    Tensor { dtype: DType, shape: &'s [usize], strides: &'s [usize], data: Data<'a> },
+    Scalar(Number),
+}
+
+pub enum Data<'a> {
+    Shared(&'a [u8]),
+    Exclusive(&'a mut [u8]),
+}
+
+impl Data<'_> {
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Data::Shared(bytes) => bytes,
+            Data::Exclusive(bytes) => bytes,
+        }
+    }
+}
+
+/// A row-major tensor that owns its memory.
+#[derive(Clone)]
+pub struct Owned {
+    pub dtype: DType,
+    pub shape: Vec<usize>,
+    pub bytes: AlignedBytes,
+}
+
+/// A call whose arguments are being given.
+pub struct Run<'a> {
+    program: &'a Program,
+    frame: Frame<'a>,
+    bound: &'a mut Bound,
+    numbers: &'a mut [Number],
+    is_given: &'a mut [bool],
+    times: Option<&'a mut [(Duration, usize)]>,
+    bytes_copied: &'a mut usize,
+    /// Strided inputs that the model writes to, each with its region and its sizes and strides.
+    write_backs: Vec<(usize, [Vec<usize>; 2], &'a mut [u8])>,
+}
+
+impl Machine {
+    pub fn new(program: Arc<Program>) -> Machine {
+        let mut arena = Arena::new(program.region_count);
+        program
+            .constants
+            .iter()
+            .for_each(|(region, storage)| arena.set_constant(*region, storage.clone()));
+        Machine {
+            arena,
+            bound: Bound::new(&program),
+            numbers: vec![Number::Int(0); program.parameters.number_count()],
+            is_given: vec![false; program.parameters.list.len()],
+            times: None,
+            bytes_copied: 0,
+            program,
+        }
+    }
+
+    pub fn seed(&mut self, seed: u64) {
+        self.arena.seed(seed);
+    }
+
+    #[inline]
+    pub fn start(&mut self) -> Run<'_> {
+        self.is_given.fill(false);
+        self.bytes_copied = 0;
+        Run {
+            program: &self.program,
+            frame: self.arena.enter(),
+            bound: &mut self.bound,
+            numbers: &mut self.numbers,
+            is_given: &mut self.is_given,
+            times: self.times.as_deref_mut(),
+            bytes_copied: &mut self.bytes_copied,
+            write_backs: Vec::new(),
+        }
+    }
+}
+
+impl<'a> Run<'a> {
+    /// Gives the parameter at a position its argument.
+    #[inline]
+    pub fn give(&mut self, position: usize, given: Given<'a, '_>) -> Result<(), Fault> {
+        let parameters = &self.program.parameters;
+        let Some(Parameter { name, kind }) = parameters.list.get(position) else {
+            return Err(Fault::Input(format!(
+                "there are more inputs than the {} that the model takes",
+                parameters.list.len()
+            )));
+        };
+        let refuse = |fault: String| Err(Fault::Input(format!("the input `{name}` {fault}")));
+        if std::mem::replace(&mut self.is_given[position], true) {
+            return refuse("is given twice".into());
+        }
+        let numbers = &mut self.numbers[parameters.first_numbers[position]..];
+        match (kind, given) {
+            (ParameterKind::Fixed(text), _) => {
+                refuse(format!("was fixed to {text} at export, and must be left out"))
+            }
+            (ParameterKind::Scalar(_), Given::Scalar(value)) => {
+                numbers[0] = value;
+                Ok(())
+            }
+            (ParameterKind::Scalar(_), Given::Tensor { shape, .. }) => {
+                refuse(format!("has the shape {shape:?}, but it must be a scalar"))
+            }
+            (&ParameterKind::Tensor(input), Given::Scalar(value)) => refuse(format!(
+                "is the scalar {value}, but it must be a tensor of type {}",
+                parameters.types[input]
+            )),
+            (&ParameterKind::Tensor(input), Given::Tensor { dtype, shape, strides, data }) => {
+                let ty = &parameters.types[input];
+                if dtype != ty.dtype {
+                    return refuse(format!("is {dtype}, but it must be {}", ty.dtype));
+                }
+                if shape.len() != ty.rank() {
+                    return refuse(format!(
+                        "has the shape {shape:?}, but it must have {} axes: {:?}",
+                        ty.rank(),
+                        ty.shape
+                    ));
+                }
+                numbers
+                    .iter_mut()
+                    .zip(shape)
+                    .for_each(|(number, &size)| *number = Number::Int(size as i64));
+                match data {
+                    Data::Shared(_) if parameters.written[input] => {
+                        refuse("is written to by the model, so it must be passed as mutable".into())
+                    }
+                    data => self.lend(input, dtype, [shape, strides], data),
+                }
+            }
+        }
+    }
+
+    /// Lends the row-major contents of the graph input at `position`, which is state.
+    #[inline]
+    pub fn give_state(&mut self, position: usize, bytes: &'a mut [u8]) {
+        self.frame.lend_mut(position, bytes);
+    }
+
+    #[inline]
+    fn lend(
+        &mut self,
+        region: usize,
+        dtype: DType,
+        [shape, strides]: [&[usize]; 2],
+        data: Data<'a>,
+    ) -> Result<(), Fault> {
+        let length = shape.iter().fold(dtype.size(), |bytes, &size| bytes.saturating_mul(size));
+        if layout::is_contiguous(shape, strides) {
+            match data {
+                Data::Shared(bytes) => self.frame.lend(region, &bytes[..length]),
+                Data::Exclusive(bytes) => self.frame.lend_mut(region, &mut bytes[..length]),
+            }
+            return Ok(());
+        }
+        self.frame.resize(region, length).map_err(Fault::memory)?;
+        layout::gather(
+            data.bytes(),
+            dtype.size(),
+            shape,
+            strides,
+            self.frame.bytes_mut(Place::whole(region)),
+        );
+        if let (Data::Exclusive(bytes), true) = (data, self.program.parameters.written[region]) {
+            self.write_backs.push((region, [shape.to_vec(), strides.to_vec()], bytes));
+        }
+        Ok(())
+    }
+
+    /// Runs the program, computing each result in the memory of the tensor that `owned` finds in
+    /// `results`. After a fault those tensors are empty.
+    #[inline]
+    pub fn finish<T>(
+        mut self,
+        results: &mut [T],
+        owned: impl Fn(&mut T) -> &mut Owned,
+    ) -> Result<(), Fault> {
+        let (program, first_region) = (self.program, self.program.parameters.input_count());
+        assert_eq!(results.len(), program.results.len(), "one tensor is needed for each result");
+        for (region, result) in (first_region..).zip(&mut *results) {
+            self.frame.swap(region, &mut owned(result).bytes);
+        }
+        let outcome = self.bind_parameters().and_then(|()| self.execute());
+        for ((region, result), ty) in (first_region..).zip(results).zip(&program.results) {
+            let result = owned(result);
+            self.frame.swap(region, &mut result.bytes);
+            result.dtype = ty.dtype;
+            result.shape.clear();
+            if outcome.is_ok() {
+                result.shape.extend(ty.shape.iter().map(|size| self.size(size) as usize));
+            } else {
+                result.shape.push(0);
+                result.bytes.resize_for_overwrite(0);
+            }
+        }
+        for (region, [shape, strides], bytes) in self.write_backs {
+            let width = program.parameters.types[region].dtype.size();
+            layout::scatter(self.frame.bytes(Place::whole(region)), width, &shape, &strides, bytes);
+        }
+        outcome
+    }
+
+    fn size(&self, size: &Size) -> i64 {
+        size.evaluate(&self.bound.symbols[..])
+            .expect("a result's sizes were evaluated when it was computed")
+    }
+
+    #[inline]
+    fn bind_parameters(&mut self) -> Result<(), Fault> {
+        let parameters = &self.program.parameters;
+        for (position, parameter) in
+            parameters.list.iter().enumerate().filter(|&(position, _)| !self.is_given[position])
+        {
+            let expected = match &parameter.kind {
+                ParameterKind::Fixed(_) => continue,
+                ParameterKind::Tensor(input) => {
+                    format!("a tensor of type {}", parameters.types[*input])
+                }
+                ParameterKind::Scalar(value) => match value.known() {
+                    Some(fixed) => {
+                        self.numbers[parameters.first_numbers[position]] = fixed;
+                        continue;
+                    }
+                    None => format!("a scalar of type {}", value.category().widest()),
+                },
+            };
+            return Err(Fault::Input(format!(
+                "the input `{}` is missing: it must be {expected}",
+                parameter.name
+            )));
+        }
+        parameters.bind(self.numbers, &mut self.bound.symbols).map_err(Fault::Input)
+    }
+
+    fn execute(&mut self) -> Result<(), Fault> {
+        let (program, mut next) = (self.program, 0);
+        while let Some(step) = program.steps.get(next) {
+            let started = self.times.is_some().then(Instant::now);
+            let jump = self.step(step)?;
+            if let Some((times, started)) = self.times.as_mut().zip(started) {
+                times[next] = (times[next].0 + started.elapsed(), times[next].1 + 1);
+            }
+            next = jump.unwrap_or(next + 1);
+        }
+        Ok(())
+    }
+
+    /// Gives the position of the next step, if that is not the one after this.
+    #[inline]
+    fn step(&mut self, step: &Step) -> Result<Option<usize>, Fault> {
+        let tables = &self.bound.tables;
+        match *step {
+            Step::Call(index) => {
+                let call = &self.program.calls[index];
+                let outcome = self.frame.run(
+                    &*call.kernel,
+                    call.binding(tables),
+                    &call.scratch,
+                    &tables.places,
+                );
+                outcome.map_err(|error| Fault::Model {
+                    message: error.0,
+                    origin: call.origin.clone(),
+                })?;
+            }
+            Step::Bind(segment) => self.bound.bind(self.program, segment, &mut self.frame)?,
+            Step::Copy { from, to } => {
+                self.frame.copy(tables.places[from], tables.places[to], tables.lengths[from]);
+                *self.bytes_copied += tables.lengths[from];
+            }
+            Step::Item { buffer, ref symbol, ref origin } => {
+                let value =
+                    Number::read(symbol.category(), self.frame.bytes(tables.places[buffer]));
+                if symbol.category() == Category::Integer
+                    && value.as_int().is_some_and(|value| !symbol.range().contains(&value))
+                {
+                    let message = format!("a count is {value}, outside {:?}", symbol.range());
+                    return Err(Fault::Model { message, origin: origin.clone() });
+                }
+                self.bound.symbols[symbol.index()] = Some(value);
+            }
+            Step::Define { ref symbol, ref value } => {
+                self.bound.symbols[symbol.index()] = Some(self.size(value).into())
+            }
+            Step::Jump(target) => return Ok(Some(target)),
+            Step::JumpUnless { buffer, target } => {
+                return Ok((self.frame.bytes(tables.places[buffer])[0] == 0).then_some(target));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,111 @@
+//! A compiled model, which any number of machines can run.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use rushlight_backend::{Backend, Binding, Kernel, Place, Registry, Slot};
+use rushlight_ir::{Expr, Module, Number, Origin, Size, Storage, Symbol, Type};
+
+use crate::flatten::Check;
+use crate::parameters::Parameters;
+use crate::placement::Pool;
+use crate::{assemble, coalesce, flatten};
+
+pub struct Program {
+    pub(crate) steps: Vec<Step>,
+    pub(crate) calls: Vec<Call>,
+    pub(crate) segments: Vec<Segment>,
+    pub(crate) parameters: Parameters,
+    pub(crate) results: Vec<Type>,
+    /// A new machine's tables, with all that no symbol affects filled in.
+    pub(crate) tables: Tables,
+    /// Regions hold the graph's inputs, then its results, then constants and pools.
+    pub(crate) region_count: usize,
+    pub(crate) constants: Vec<(usize, Storage)>,
+    pub(crate) symbol_count: usize,
+}
+
+pub(crate) enum Step {
+    Bind(usize),
+    Call(usize),
+    Copy { from: usize, to: usize },
+    Item { buffer: usize, symbol: Symbol, origin: Origin },
+    Define { symbol: Symbol, value: Size },
+    Jump(usize),
+    JumpUnless { buffer: usize, target: usize },
+}
+
+/// A call of an out or scratch variant.
+pub(crate) struct Call {
+    pub kernel: Arc<dyn Kernel>,
+    pub inputs: Vec<Slot>,
+    pub outputs: Vec<Slot>,
+    pub scratch: Vec<usize>,
+    /// Positions in the table of scalars.
+    pub scalars: Range<usize>,
+    pub variant: Arc<rushlight_schema::Schema>,
+    pub origin: Origin,
+    pub flops: Size,
+    pub attribute_bytes: usize,
+}
+
+/// What must be worked out, in this order, when one of `symbols` has a new value.
+#[derive(Default)]
+pub(crate) struct Segment {
+    pub symbols: Vec<usize>,
+    pub checks: Vec<Check>,
+    pub formulas: Vec<Formula>,
+    pub scalars: Vec<(usize, Expr, Origin)>,
+    pub calls_with_scratch: Vec<usize>,
+    pub pools: Vec<Pool>,
+    /// The buffers that are the caller's results.
+    pub results: Vec<usize>,
+}
+
+/// A size, and the words and buffer lengths that have it as their value.
+pub(crate) struct Formula {
+    pub size: Size,
+    pub words: Vec<usize>,
+    pub lengths: Vec<usize>,
+    pub origin: Origin,
+}
+
+/// What binding writes and running reads.
+#[derive(Clone, Default)]
+pub(crate) struct Tables {
+    /// For each slot: its offset, sizes and strides.
+    pub words: Vec<usize>,
+    pub scalars: Vec<Number>,
+    /// For each buffer: its bytes, and where they are.
+    pub lengths: Vec<usize>,
+    pub places: Vec<Place>,
+}
+
+impl Program {
+    /// Each node goes to the first of `backends` that takes it. The last one's memory is the host's.
+    pub fn compile(
+        module: &Module,
+        backends: &[&dyn Backend],
+        registry: &Registry,
+    ) -> Result<Program, String> {
+        let mut flat = flatten::flatten(module, backends)?;
+        coalesce::coalesce(&mut flat);
+        assemble::assemble(flat, module, registry)
+    }
+
+    pub fn result_types(&self) -> &[Type] {
+        &self.results
+    }
+}
+
+impl Call {
+    #[inline]
+    pub fn binding<'a>(&'a self, tables: &'a Tables) -> Binding<'a> {
+        Binding {
+            inputs: &self.inputs,
+            outputs: &self.outputs,
+            scalars: &tables.scalars[self.scalars.clone()],
+            words: &tables.words,
+        }
+    }
+}

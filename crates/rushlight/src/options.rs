@@ -1,0 +1,62 @@
+//! How a model is loaded.
+
+use rushlight_ir as ir;
+
+use crate::Tensor;
+
+/// Choices for [`Model::load_with`](crate::Model::load_with).
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub(crate) threads: usize,
+    pub(crate) device: String,
+    pub(crate) program: Option<String>,
+    pub(crate) winograd: bool,
+    pub(crate) weights: Vec<(String, ir::Tensor)>,
+}
+
+impl Default for Options {
+    fn default() -> Options {
+        Options {
+            threads: 0,
+            device: "cpu".into(),
+            program: None,
+            winograd: true,
+            weights: Vec::new(),
+        }
+    }
+}
+
+impl Options {
+    /// The defaults.
+    pub fn new() -> Options {
+        Options::default()
+    }
+
+    /// The most threads that one run uses, the caller's included. The default, 0, means one per core.
+    pub fn threads(self, threads: usize) -> Options {
+        Options { threads, ..self }
+    }
+
+    /// Where to run: `cpu`, the default, or `reference`, the slow and plain evaluator.
+    pub fn device(self, name: &str) -> Options {
+        Options { device: name.into(), ..self }
+    }
+
+    /// Which program of the archive to load. The default is `model`, or the only one.
+    pub fn program(self, name: &str) -> Options {
+        Options { program: Some(name.into()), ..self }
+    }
+
+    /// Whether convolutions and matrix products may use Winograd's algorithms, as they do by
+    /// default. These are faster, and have a few times the rounding error.
+    pub fn winograd(self, winograd: bool) -> Options {
+        Options { winograd, ..self }
+    }
+
+    /// Replaces the saved parameter, buffer or constant with this dotted name, and any tied to it.
+    /// The dtype and shape must be the same.
+    pub fn weight(mut self, name: &str, value: Tensor) -> Options {
+        self.weights.push((name.into(), value.into_constant()));
+        self
+    }
+}

@@ -1,0 +1,139 @@
+//! What our own front ends need and users are not promised. Anything here may change.
+
+use std::path::Path;
+
+use rushlight_ir::{self as ir, Number};
+pub use rushlight_ops::Unsupported;
+use rushlight_pt2::{Archive, InputKind, Sample, WeightValue};
+pub use rushlight_runtime::{MemoryUse, StepReport};
+
+use crate::{Error, Model, Options, Result, Session, Tensor, load};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    Saved,
+    Functional,
+    Lowered,
+    Planned,
+}
+
+fn open(path: &Path) -> Result<Archive> {
+    Archive::open(path).map_err(load::read_error)
+}
+
+/// The graph at a stage, as text. Later stages need not succeed.
+pub fn graph_text(path: &Path, options: &Options, stage: Stage) -> Result<String> {
+    if stage == Stage::Planned {
+        return Ok(Model::load_with(path, options.clone())?.0.program.to_string());
+    }
+    let program = load::read(&open(path)?, options)?;
+    if stage == Stage::Saved {
+        return Ok(program.graph.to_string());
+    }
+    let mut module = load::lower(&program)?;
+    if stage == Stage::Lowered {
+        load::simplify(&mut module, &*load::backend(options)?)?;
+    }
+    Ok(module.graph.to_string())
+}
+
+pub fn unsupported(path: &Path, options: &Options) -> Result<Vec<Unsupported>> {
+    Ok(rushlight_ops::unsupported(&load::read(&open(path)?, options)?, load::registry()))
+}
+
+pub struct WeightSummary {
+    pub name: String,
+    pub dtype: String,
+    pub shape: Vec<usize>,
+    pub bytes: usize,
+}
+
+pub fn weights(model: &Model) -> Result<Vec<WeightSummary>> {
+    let summary = |name: String, tensor: &ir::Tensor| WeightSummary {
+        name,
+        dtype: tensor.dtype().to_string(),
+        shape: tensor.shape().to_vec(),
+        bytes: tensor.bytes().len(),
+    };
+    let mut summaries = Vec::new();
+    for input in load::read(&model.0.archive, &model.0.options)?.inputs {
+        let InputKind::Weight(weight) = input else { continue };
+        match &weight.value {
+            WeightValue::Plain(tensor) => summaries.push(summary(weight.name, tensor)),
+            WeightValue::Subclass { parts, .. } => {
+                summaries.extend(
+                    parts
+                        .iter()
+                        .map(|(part, tensor)| summary(format!("{}.{part}", weight.name), tensor)),
+                );
+            }
+        }
+    }
+    Ok(summaries)
+}
+
+/// The inputs that the model was exported with, by name and with scalars as 0-d tensors.
+pub fn sample_inputs(model: &Model) -> Result<Option<Vec<(String, Tensor)>>> {
+    let (archive, options) = (&model.0.archive, &model.0.options);
+    let samples =
+        archive.sample_inputs(load::program_name(archive, options)).map_err(load::read_error)?;
+    let Some(samples) = samples else { return Ok(None) };
+    let given = model.inputs().iter().zip(samples).filter(|(port, _)| !port.is_fixed());
+    let tensors = given.map(|(port, sample)| {
+        let tensor = match sample {
+            Sample::Tensor(tensor) => Tensor::of_constant(&tensor),
+            Sample::Number(Number::Bool(value)) => Tensor::new(&[value], []),
+            Sample::Number(Number::Int(value)) => Tensor::new(&[value], []),
+            Sample::Number(Number::Float(value)) => Tensor::new(&[value], []),
+            _ => Err(Error::input(format!(
+                "the saved sample of `{}` is neither a tensor nor a real number",
+                port.name()
+            ))),
+        };
+        Ok((port.name().to_owned(), tensor?))
+    });
+    tensors.collect::<Result<_>>().map(Some)
+}
+
+pub struct Operator {
+    pub name: String,
+    pub schema: String,
+    pub kind: String,
+    pub out: Option<String>,
+    pub scratch: Option<String>,
+}
+
+/// The operators that a saved graph may call, sorted by name.
+pub fn operators() -> Vec<Operator> {
+    let (registry, catalog) = (load::registry(), load::registry().catalog());
+    let schemas = catalog.names().into_iter().flat_map(|name| catalog.overloads(name));
+    let mut operators = Vec::from_iter(
+        schemas.filter(|schema| rushlight_ops::is_supported(registry, schema)).map(|schema| {
+            let out = catalog.out_variant(&schema).ok();
+            Operator {
+                name: schema.full_name().into(),
+                schema: schema.to_string(),
+                kind: format!("{:?}", schema.kind()).to_lowercase(),
+                scratch: out
+                    .as_ref()
+                    .and_then(|out| catalog.scratch_variant(out))
+                    .map(|scratch| scratch.full_name().into()),
+                out: out.map(|out| out.full_name().into()),
+            }
+        }),
+    );
+    operators.sort_by(|a, b| a.name.cmp(&b.name));
+    operators
+}
+
+pub fn memory_use(session: &mut Session) -> MemoryUse {
+    session.machine.memory_use()
+}
+
+pub fn start_profiling(session: &mut Session) {
+    session.machine.start_profiling();
+}
+
+pub fn profile(session: &Session) -> Vec<StepReport> {
+    session.machine.profile()
+}
