@@ -1,0 +1,152 @@
+//! The commands and their flags.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::{Args, Parser, Subcommand, ValueEnum};
+use rushlight::{Model, Options, Session};
+
+use crate::tensor_files;
+
+/// Runs a PyTorch model as torch.export.save wrote it.
+#[derive(Parser)]
+#[command(name = "rushlight", version)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Print one JSON object instead of text
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a model once
+    Run(Run),
+    /// Time a model
+    Bench(Bench),
+    /// List every operator of a model that cannot run
+    Check(ModelFlags),
+    /// Show a model's inputs, outputs and weights, or its graph
+    Inspect(Inspect),
+    /// List the supported operators with their schemas
+    Ops {
+        /// Part of a name, or a pattern with * and ?
+        pattern: Option<String>,
+    },
+}
+
+#[derive(Args)]
+pub struct ModelFlags {
+    /// A .pt2 file written by torch.export.save
+    #[arg(value_name = "MODEL")]
+    pub path: PathBuf,
+    /// Threads to compute with [default: one per core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+    /// cpu, or reference for the slow, plain evaluator
+    #[arg(long, default_value = "cpu")]
+    device: String,
+    /// Which program to use, in an archive that holds several
+    #[arg(long, value_name = "NAME")]
+    program: Option<String>,
+    /// A .safetensors or .npz file whose tensors replace the weights of the same names
+    #[arg(long, value_name = "FILE")]
+    weights: Option<PathBuf>,
+    /// Seed for random operators
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+}
+
+impl ModelFlags {
+    pub fn options(&self) -> Result<Options> {
+        let mut options = Options::new().device(&self.device);
+        if let Some(threads) = self.threads {
+            options = options.threads(threads.into());
+        }
+        if let Some(program) = &self.program {
+            options = options.program(program);
+        }
+        if let Some(path) = &self.weights {
+            for (name, tensor) in tensor_files::read_named(path)? {
+                options = options.weight(&name, tensor);
+            }
+        }
+        Ok(options)
+    }
+
+    pub fn load(&self) -> Result<Model> {
+        Ok(Model::load_with(&self.path, self.options()?)?)
+    }
+
+    pub fn session(&self, model: &Model) -> Session {
+        let mut session = model.session();
+        if let Some(seed) = self.seed {
+            session.seed(seed);
+        }
+        session
+    }
+}
+
+#[derive(Args)]
+pub struct InputFlags {
+    /// A .safetensors or .npz file of inputs by name [default: the sample saved with the model]
+    #[arg(long, value_name = "FILE")]
+    pub inputs: Option<PathBuf>,
+    /// One input: NAME=FILE.npy, or NAME=3 for a scalar
+    #[arg(long, value_name = "NAME=VALUE", value_parser = name_and_value)]
+    pub input: Vec<(String, String)>,
+    /// Convert inputs to the dtypes that the model takes
+    #[arg(long)]
+    pub cast: bool,
+}
+
+fn name_and_value(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write NAME=FILE.npy or NAME=NUMBER")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+#[derive(Args)]
+pub struct Run {
+    #[command(flatten)]
+    pub model: ModelFlags,
+    #[command(flatten)]
+    pub inputs: InputFlags,
+    /// Write the outputs here, as safetensors unless the name ends in .npz
+    #[arg(long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Bench {
+    #[command(flatten)]
+    pub model: ModelFlags,
+    #[command(flatten)]
+    pub inputs: InputFlags,
+    /// Untimed runs after the first
+    #[arg(long, value_name = "N", default_value_t = 3)]
+    pub warmup: u32,
+    /// Timed runs
+    #[arg(long, value_name = "N", default_value_t = 20, value_parser = clap::value_parser!(u32).range(1..=10_000_000))]
+    pub runs: u32,
+    /// Also rank the steps and the modules by time
+    #[arg(long)]
+    pub profile: bool,
+}
+
+#[derive(Args)]
+pub struct Inspect {
+    #[command(flatten)]
+    pub model: ModelFlags,
+    /// Print the graph as it is after this stage
+    #[arg(long)]
+    pub stage: Option<Stage>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Stage {
+    Saved,
+    Functional,
+    Lowered,
+    Planned,
+}

@@ -1,0 +1,8 @@
+//! One module for each command.
+
+pub mod bench;
+pub mod check;
+pub mod inspect;
+pub mod ops;
+mod profile;
+pub mod run;
