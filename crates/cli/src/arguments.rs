@@ -79,12 +79,12 @@ impl ModelFlags {
         Ok(Model::load_with(&self.path, self.options()?)?)
     }
 
-    pub fn session(&self, model: &Model) -> Session {
-        let mut session = model.session();
+    pub fn session(&self, model: &Model) -> Result<Session> {
+        let mut session = model.session()?;
         if let Some(seed) = self.seed {
             session.seed(seed);
         }
-        session
+        Ok(session)
     }
 }
 

@@ -19,7 +19,7 @@ pub fn excerpt(tensor: &Tensor) -> Result<String> {
             head.cast(DType::I64)?.as_slice::<i64>()?.iter().map(i64::to_string).collect()
         }
         DType::C32 | DType::C64 | DType::C128 => {
-            let written = |z: &Complex<f32>| format!("{:?}{:+?}j", z.real, z.imaginary);
+            let written = |z: &Complex<f32>| format!("{:?}{:+?}j", z.real(), z.imaginary());
             head.cast(DType::C64)?.as_slice::<Complex<f32>>()?.iter().map(written).collect()
         }
         DType::F64 => head.as_slice::<f64>()?.iter().map(|x| format!("{x:?}")).collect(),

@@ -18,7 +18,7 @@ pub fn bench(flags: &Bench, json: bool, out: &mut impl Write) -> Result<()> {
 
     let mut inputs = Inputs::gather(&flags.inputs, &model)?;
     let mut outputs = Outputs::new();
-    let mut session = flags.model.session(&model);
+    let mut session = flags.model.session(&model)?;
     let mut time = |session: &mut Session, runs: u32| -> Result<Vec<f64>> {
         let once = |_| {
             let started = Instant::now();

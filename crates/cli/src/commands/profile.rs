@@ -46,7 +46,8 @@ impl Profile {
             (
                 "steps",
                 ranked(&|at, step| {
-                    format!("{at}: {} for {} in {}", step.name, step.origin.operator, module(step))
+                    let operator = step.origin.operator.as_deref().unwrap_or("an output");
+                    format!("{at}: {} for {operator} in {}", step.name, module(step))
                 }),
             ),
             ("kernels", ranked(&|_, step| step.name.to_string())),

@@ -15,7 +15,7 @@ pub fn run(flags: &Run, json: bool, out: &mut impl Write) -> Result<()> {
     let model = flags.model.load()?;
     let mut inputs = Inputs::gather(&flags.inputs, &model)?;
     let mut outputs = Outputs::new();
-    flags.model.session(&model).run_into(inputs.by_position(), &mut outputs)?;
+    flags.model.session(&model)?.run_into(inputs.by_position(), &mut outputs)?;
 
     if let Some(path) = &flags.output {
         tensor_files::write(path, &outputs.iter().collect::<Vec<_>>())?;
