@@ -11,6 +11,7 @@ mod emit;
 mod evaluate;
 mod float8;
 mod kernels;
+mod routines;
 pub mod scalar;
 mod walk;
 mod wide;
@@ -18,4 +19,9 @@ mod wide;
 pub use backend::Reference;
 pub use emit::{emit, emit_copy, takes, whole};
 pub use evaluate::evaluate;
-pub use kernels::register;
+
+/// Defines the `reference::*` operators and their kernels.
+pub fn register(registry: &mut rushlight_backend::Registry) {
+    kernels::register(registry);
+    routines::register(registry);
+}

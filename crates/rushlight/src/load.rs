@@ -19,6 +19,7 @@ pub fn registry() -> &'static Registry {
         let mut registry = Registry::new();
         rushlight_ops::register(&mut registry);
         rushlight_reference::register(&mut registry);
+        rushlight_numerics::register(&mut registry);
         rushlight_cpu::register(&mut registry);
         registry
     });

@@ -41,7 +41,6 @@ macro_rules! operators {
             };
         })*
 
-        /// Defines the `reference::*` operators and their kernels.
         pub fn register(registry: &mut Registry) {
             $(registry.define_kernel::<$kernel>($kernel::SIGNATURE);)*
         }

@@ -1,0 +1,5 @@
+//! Distances between vectors.
+
+use crate::table::Table;
+
+pub fn register(_table: &mut Table<'_>) {}

@@ -1,0 +1,5 @@
+//! Embeddings and bags.
+
+use crate::table::Table;
+
+pub fn register(_table: &mut Table<'_>) {}

@@ -1,0 +1,5 @@
+//! The `_foreach` operators.
+
+use crate::table::Table;
+
+pub fn register(_table: &mut Table<'_>) {}

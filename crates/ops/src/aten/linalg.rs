@@ -1,0 +1,5 @@
+//! Linear algebra.
+
+use crate::table::Table;
+
+pub fn register(_table: &mut Table<'_>) {}

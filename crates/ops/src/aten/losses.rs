@@ -1,0 +1,5 @@
+//! Loss functions.
+
+use crate::table::Table;
+
+pub fn register(_table: &mut Table<'_>) {}

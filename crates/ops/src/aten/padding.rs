@@ -1,0 +1,5 @@
+//! Padding.
+
+use crate::table::Table;
+
+pub fn register(_table: &mut Table<'_>) {}

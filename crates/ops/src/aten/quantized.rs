@@ -1,0 +1,5 @@
+//! Quantised weights and activations.
+
+use crate::table::Table;
+
+pub fn register(_table: &mut Table<'_>) {}

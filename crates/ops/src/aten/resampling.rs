@@ -1,0 +1,5 @@
+//! Resizing and grid sampling.
+
+use crate::table::Table;
+
+pub fn register(_table: &mut Table<'_>) {}

@@ -1,0 +1,5 @@
+//! Sorting, searching and counting.
+
+use crate::table::Table;
+
+pub fn register(_table: &mut Table<'_>) {}

@@ -1,0 +1,5 @@
+//! Fourier transforms.
+
+use crate::table::Table;
+
+pub fn register(_table: &mut Table<'_>) {}

@@ -1,0 +1,5 @@
+//! torchvision's operators.
+
+use crate::table::Table;
+
+pub fn register(_table: &mut Table<'_>) {}

@@ -1,0 +1,5 @@
+//! Random draws.
+
+use rushlight_backend::Registry;
+
+pub fn register(_registry: &mut Registry) {}

@@ -1,0 +1,5 @@
+//! Searching and counting.
+
+use rushlight_backend::Registry;
+
+pub fn register(_registry: &mut Registry) {}

@@ -1,0 +1,5 @@
+//! Image operators.
+
+use rushlight_backend::Registry;
+
+pub fn register(_registry: &mut Registry) {}
