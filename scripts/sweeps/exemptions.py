@@ -1,0 +1,22 @@
+"""The samples whose values the operator sweep does not judge, each with its reason."""
+
+from fnmatch import fnmatchcase
+
+# These make no cases.
+EXEMPT = {
+    "jiterator_*": "it compiles CUDA source",
+    "sparse.*": "it takes sparse tensors",
+    "to_sparse": "it gives a sparse tensor",
+    "as_strided.partial_views": "it reads storage outside its input, which a file cannot carry",
+}
+
+# Only the dtypes and shapes of these are compared, as they are for any call that draws random numbers.
+UNINITIALISED = ["empty", "empty_*", "new_empty*", "resize_", "resize_as_"]
+
+
+def exemption(operator: str) -> str | None:
+    return next((why for glob, why in EXEMPT.items() if fnmatchcase(operator, glob)), None)
+
+
+def is_defined(operator: str) -> bool:
+    return not any(fnmatchcase(operator, glob) for glob in UNINITIALISED)
