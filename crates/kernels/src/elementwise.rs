@@ -13,6 +13,24 @@ pub enum Lanes<'a> {
     All(f32),
 }
 
+impl Lanes<'_> {
+    #[inline(always)]
+    pub(crate) fn at(self, index: usize) -> f32 {
+        match self {
+            Lanes::Each(values) => values[index],
+            Lanes::All(value) => value,
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn vector<V: Vector>(self, at: Range<usize>) -> V {
+        match self {
+            Lanes::Each(values) => V::read(&values[at]),
+            Lanes::All(value) => V::splat(value),
+        }
+    }
+}
+
 /// A function of one element, within a few units in the last place.
 ///
 /// As in PyTorch, the two GELUs have a small absolute, not relative, error where they vanish below zero.
@@ -29,7 +47,7 @@ pub enum Unary {
     Activation(Activation),
 }
 
-/// A function of two elements. `Max` and `Min` give NaN if either is.
+/// A function of two elements. `Max` and `Min` give NaN if either is. Comparisons give 1 or 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Binary {
     Add,
@@ -38,6 +56,10 @@ pub enum Binary {
     Div,
     Max,
     Min,
+    Equal,
+    NotEqual,
+    Less,
+    AtMost,
 }
 
 /// Fills `out` with `op` of the start of `input`.
@@ -69,6 +91,7 @@ fn unary_with<V: Vector>(op: Unary, input: &[f32], out: &mut [f32]) {
 
 #[inline(always)]
 fn binary_with<V: Vector>(op: Binary, a: Lanes, b: Lanes, out: &mut [f32]) {
+    let (zero, one) = (V::zero(), V::splat(1.0));
     match op {
         Binary::Add => zip(a, b, out, inlined!(|x: V, y| x + y)),
         Binary::Sub => zip(a, b, out, inlined!(|x: V, y| x - y)),
@@ -76,6 +99,13 @@ fn binary_with<V: Vector>(op: Binary, a: Lanes, b: Lanes, out: &mut [f32]) {
         Binary::Div => zip(a, b, out, inlined!(|x: V, y| x / y)),
         Binary::Max => zip(a, b, out, inlined!(|x: V, y| x.maximum(y))),
         Binary::Min => zip(a, b, out, inlined!(|x: V, y| x.minimum(y))),
+        Binary::Equal => zip(a, b, out, inlined!(|x: V, y| V::select(x.equals(y), one, zero))),
+        Binary::NotEqual => zip(a, b, out, inlined!(|x: V, y| V::select(x.equals(y), zero, one))),
+        Binary::Less => zip(a, b, out, inlined!(|x: V, y| V::select(x.less_than(y), one, zero))),
+        Binary::AtMost => {
+            let is_equal = inlined!(|x: V, y| V::select(x.equals(y), one, zero));
+            zip(a, b, out, inlined!(|x: V, y| V::select(x.less_than(y), one, is_equal(x, y))));
+        }
     }
 }
 

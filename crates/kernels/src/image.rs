@@ -28,7 +28,7 @@ impl ImageShape {
 }
 
 /// A sliding window. Each pair is vertical, then horizontal.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Window {
     pub size: [usize; 2],
     pub stride: [usize; 2],

@@ -18,6 +18,7 @@ mod elementwise;
 mod epilogue;
 mod image;
 mod isa;
+mod map;
 mod matmul;
 mod memory;
 mod normalize;
@@ -37,6 +38,7 @@ pub use elementwise::{Binary, Lanes, Unary, binary, unary};
 pub use epilogue::{Activation, Epilogue};
 pub use image::{ImageShape, Window};
 pub use isa::{Isa, UnknownIsa};
+pub use map::{Element, Expression, Instruction, Strided, map, map_scratch};
 pub use matmul::{
     Batch, PackedMatrix, matmul, matmul_packed, matmul_packed_scratch, matmul_scratch,
 };

@@ -14,7 +14,7 @@ use direct::Direct;
 use winograd::Winograd;
 
 /// Everything about a convolution that is known when its weights are packed.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ConvolutionSpec {
     pub window: Window,
     pub groups: usize,

@@ -90,12 +90,17 @@ fn binary_operations_on_special_values_at_any_length() {
         Binary::Sub => a - b,
         Binary::Mul => a * b,
         Binary::Div => a / b,
+        Binary::Equal => f32::from(a == b),
+        Binary::NotEqual => f32::from(a != b),
+        Binary::Less => f32::from(a < b),
+        Binary::AtMost => f32::from(a <= b),
         _ if a.is_nan() || b.is_nan() => f32::NAN,
         Binary::Max => a.max(b),
         Binary::Min => a.min(b),
     };
     let random = &mut Random(41);
-    for op in [Binary::Add, Binary::Sub, Binary::Mul, Binary::Div, Binary::Max, Binary::Min] {
+    use Binary::*;
+    for op in [Add, Sub, Mul, Div, Max, Min, Equal, NotEqual, Less, AtMost] {
         for len in (0..40).chain([500; 8]) {
             let values =
                 [(); 2].map(|_| (0..=len).map(|_| random.pick(&SPECIAL)).collect::<Vec<f32>>());
