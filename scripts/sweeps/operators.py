@@ -13,13 +13,11 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
-import torch
-
 from scripts.sweeps.batches import Exporter
 from scripts.sweeps.exemptions import exemption
 from scripts.sweeps.judge import Verdict, cached_cases, is_chosen, judge_all, parser_for, report
 from scripts.sweeps.samples import Group, groups
-from scripts.sweeps.store import CACHE, Ledger, brief, silence_torch
+from scripts.sweeps.store import CACHE, Ledger, brief, hasten_export, silence_torch
 
 SAMPLES_PER_PROGRAM = {"ops": 16, "modules": 8}
 
@@ -48,6 +46,7 @@ def make_group(root: Path, ledger: Ledger, group: Group, suite: str, whole: bool
 
 def make(options: argparse.Namespace) -> None:
     """Goes broad before deep, so that an unfinished cache already covers every operator."""
+    hasten_export()
     ledger, every = Ledger(options.cache), list(groups())
     common = [group for group in every if group.dtype in ("float32", "int64", "bfloat16", "bool")]
     float32 = [group for group in common if group.is_whole]
@@ -63,6 +62,9 @@ def make(options: argparse.Namespace) -> None:
 
 def judge_alone(shared: list[Verdict], options: argparse.Namespace) -> list[Verdict]:
     """Exports each sample by itself, to find those that stopped a program of several."""
+    if not shared:
+        return []
+    hasten_export()
     by_name = {group.name: group for group in groups()}
     by_group = defaultdict(list)
     for verdict in shared:
@@ -102,7 +104,6 @@ def main() -> int:
     )
     options = parser.parse_args()
     silence_torch()
-    torch.fx.config.do_not_emit_stack_traces = True
     if options.judge:
         return 0 if judge(options) else 1
     make(options)

@@ -1,5 +1,6 @@
 """The samples of PyTorch's OpInfo and ModuleInfo databases, as modules that take tensors."""
 
+import gc
 import itertools
 import random
 import sys
@@ -8,10 +9,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy
 import torch
 from torch import Tensor, nn
-from torch.testing._internal import common_methods_invocations as opinfo
-from torch.testing._internal.common_modules import module_db
 from torch.utils import _pytree as pytree
 
 from scripts.closure import Closure, tensors_in
@@ -90,8 +90,9 @@ class Group:
 
     def calls(self) -> dict[int, Call]:
         seed = zlib.crc32(self.name.encode())
-        torch.manual_seed(seed)
+        torch.default_generator.manual_seed(seed)
         random.seed(seed)
+        numpy.random.seed(seed)
         calls = self.source(getattr(torch, self.dtype))
         if self.is_whole:
             return dict(enumerate(calls))
@@ -105,7 +106,7 @@ def operator_calls(info: Any, in_place: bool) -> Callable[[torch.dtype], Iterato
     function = info.inplace_variant if in_place else info.op or info.method_variant
 
     def calls(dtype: torch.dtype) -> Iterator[Call]:
-        for sample in info.sample_inputs("cpu", dtype, **options):
+        for sample in info.sample_inputs("cpu", dtype, set_seed=False, **options):
             if not (in_place and sample.broadcasts_input):
                 yield function, (sample.input, *sample.args), sample.kwargs
 
@@ -127,15 +128,26 @@ def module_calls(info: Any) -> Callable[[torch.dtype], Iterator[Call]]:
     return calls
 
 
-def expose_randomness() -> None:
-    """OpInfo reseeds around random operators, which would hide that they are random."""
+def detach_from_test_suite() -> None:
+    replacements = {
+        # OpInfo reseeds around random operators, which would hide that they are random.
+        "wrapper_set_seed": lambda call, *given, **named: call(*given, **named),
+        # Searching the stack for a running test costs more than making the samples.
+        "extract_test_fn": lambda: None,
+    }
     for name, module in list(sys.modules.items()):
-        if name.startswith("torch.testing") and "wrapper_set_seed" in vars(module):
-            vars(module)["wrapper_set_seed"] = lambda call, *given, **named: call(*given, **named)
+        if name.startswith("torch.testing"):
+            names = vars(module)
+            names.update({key: value for key, value in replacements.items() if key in names})
 
 
 def groups() -> Iterator[Group]:
-    expose_randomness()
+    # These take seconds to import, and judging rarely needs them.
+    from torch.testing._internal import common_methods_invocations as opinfo
+    from torch.testing._internal.common_modules import module_db
+
+    detach_from_test_suite()
+    gc.freeze()
     kinds = ("unary", "binary", "pointwise", "reduce", "other")
     foreach = [info for kind in kinds for info in getattr(opinfo, f"foreach_{kind}_op_db")]
     for name in DTYPES:

@@ -4,6 +4,7 @@ A case is a folder SUITE/NAME with model.pt2, inputs.safetensors, expected.safet
 Its program may hold several samples, each of which owns a run of the outputs.
 """
 
+import gc
 import json
 import logging
 import shutil
@@ -38,6 +39,16 @@ class Solved:
 def silence_torch() -> None:
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
+
+
+def hasten_export() -> None:
+    """Turns off work that changes no saved graph."""
+    from torch._export.serde import serialize
+
+    torch.fx.config.do_not_emit_stack_traces = True
+    # Saving computes the canonical form only to throw it away.
+    vars(serialize)["canonicalize"] = lambda program, *_: program
+    gc.set_threshold(50_000, 20, 100)
 
 
 def brief(error: BaseException) -> str:
@@ -98,13 +109,23 @@ class Ledger:
     def __init__(self, root: Path) -> None:
         root.mkdir(parents=True, exist_ok=True)
         self.path = root / "ledger.jsonl"
-        lines = self.path.read_text().splitlines() if self.path.exists() else []
-        self.left_out: dict[str, dict[str, str]] = dict(map(json.loads, lines))
+        self.path.touch()
+        self.left_out: dict[str, dict[str, str]] = {}
+        self.bytes_read = 0
+        self.catch_up()
+
+    def catch_up(self) -> None:
+        """Another process may be filling the same cache."""
+        with self.path.open("rb") as file:
+            file.seek(self.bytes_read)
+            lines = [line for line in file if line.endswith(b"\n")]
+        self.bytes_read += sum(map(len, lines))
+        self.left_out.update(map(json.loads, lines))
 
     def __contains__(self, work: str) -> bool:
+        self.catch_up()
         return work in self.left_out
 
     def finish(self, work: str, left_out: dict[str, str]) -> None:
-        self.left_out[work] = left_out
         with self.path.open("a") as file:
             file.write(json.dumps([work, left_out]) + "\n")
