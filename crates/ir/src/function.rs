@@ -58,6 +58,7 @@ functions! {
     Sqrt(1, Inexact) -> Same;
     Rsqrt(1, Inexact) -> Same;
     Exp(1, Inexact) -> Same;
+    Exp2(1, Inexact) -> Same;
     Expm1(1, Inexact) -> Same;
     Log(1, Inexact) -> Same;
     Log1p(1, Inexact) -> Same;
@@ -84,6 +85,8 @@ functions! {
     Silu(1, Real) -> Same;
     HardSwish(1, Real) -> Same;
     HardSigmoid(1, Real) -> Same;
+    /// The power of two that leaves a magnitude in `[0.5, 1)`; zero if none does.
+    Exponent(1, Real) -> Same;
     SignBit(1, Real) -> Bool;
     /// Bitwise on integers, logical on booleans.
     Not(1, Integral) -> Same;
@@ -110,6 +113,9 @@ functions! {
     Atan2(2, Real) -> Same;
     Hypot(2, Real) -> Same;
     CopySign(2, Real) -> Same;
+    /// Scales by two to an integer power, which need not be representable itself.
+    Ldexp(2, Real) -> Same;
+    Gcd(2, Integral) -> Same;
     And(2, Integral) -> Same;
     Or(2, Integral) -> Same;
     Xor(2, Integral) -> Same;

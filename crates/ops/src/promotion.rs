@@ -75,13 +75,21 @@ impl<'b> Call<'b> {
         result_type((0..count).map(|position| self.arg_at(position)))
     }
 
+    /// A tensor or a scalar, as a tensor of `dtype`.
+    pub fn tensor_at(&self, position: usize, dtype: DType) -> Result<Var<'b>> {
+        match self.arg_at(position) {
+            Arg::Tensor(tensor) => Ok(tensor.cast(dtype)),
+            Arg::Scalar(value) => Ok(self.builder.scalar(dtype, value)),
+            _ => Err("an operand must be a tensor or a number".into()),
+        }
+    }
+
     /// The first `N` arguments, ready for arithmetic that gives `dtype`. Tensors are rounded to it
     /// and then widened, while scalars keep the wide precision.
     pub fn operands<const N: usize>(&self, dtype: DType) -> Result<[Var<'b>; N]> {
         let operands = (0..N).map(|position| match self.arg_at(position) {
             Arg::Tensor(tensor) => Ok(tensor.cast(dtype).widened()),
-            Arg::Scalar(value) => Ok(self.builder.scalar(dtype.compute(), value)),
-            _ => Err("an operand must be a tensor or a number".to_string()),
+            _ => self.tensor_at(position, dtype.compute()),
         });
         let operands = operands.collect::<Result<Vec<_>>>()?;
         Ok(std::array::from_fn(|position| operands[position]))

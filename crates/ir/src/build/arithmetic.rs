@@ -114,6 +114,37 @@ impl<'b> Var<'b> {
         self.differs(self)
     }
 
+    /// For real floats.
+    pub fn is_infinite(self) -> Var<'b> {
+        self.abs().equals(f64::INFINITY)
+    }
+
+    /// The real part, which is all of a real tensor.
+    pub fn real(self) -> Var<'b> {
+        if self.dtype().is_complex() { self.unary(Function::RealPart) } else { self }
+    }
+
+    /// The imaginary part, which is zero for a real tensor.
+    pub fn imaginary(self) -> Var<'b> {
+        if self.dtype().is_complex() { self.unary(Function::ImaginaryPart) } else { self.filled(0) }
+    }
+
+    /// The complex conjugate, which is a real tensor itself.
+    pub fn conjugate(self) -> Var<'b> {
+        match self.dtype().is_complex() {
+            true => self.real().binary(Function::Complex, -self.imaginary()),
+            false => self,
+        }
+    }
+
+    /// Applies `change` to a real tensor, or to each part of a complex one.
+    pub fn map_parts(self, change: impl Fn(Var<'b>) -> Var<'b>) -> Var<'b> {
+        match self.dtype().is_complex() {
+            true => change(self.real()).binary(Function::Complex, change(self.imaginary())),
+            false => change(self),
+        }
+    }
+
     pub fn square(self) -> Var<'b> {
         self * self
     }

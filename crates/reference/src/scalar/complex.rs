@@ -18,6 +18,7 @@ pub fn complex(function: Function) -> Option<fn(Z, Z) -> Z> {
         Sqrt => |z, _| sqrt(z),
         Rsqrt => |z, _| divide(Z::ONE, sqrt(z)),
         Exp => |z, _| exp(z),
+        Exp2 => |z, _| exp(z * LN_2),
         Expm1 => |z, _| exp_m1(z),
         Log => |z, _| log(z),
         Log1p => |z, _| log_1p(z),

@@ -23,6 +23,7 @@ pub fn apply(
         Div | FloorDiv if unsigned => each_unsigned(xs, ys, |x, y| x / y),
         Remainder | Fmod if unsigned => each_unsigned(xs, ys, |x, y| x % y),
         Pow if unsigned => each_unsigned(xs, ys, wrapping_power),
+        Gcd if unsigned => each_unsigned(xs, ys, gcd),
         Max if unsigned => each_unsigned(xs, ys, u64::max),
         Min if unsigned => each_unsigned(xs, ys, u64::min),
         Lt if unsigned => each_unsigned(xs, ys, |x, y| (x < y).into()),
@@ -44,6 +45,7 @@ pub fn apply(
         Pow => each(xs, ys, signed_power),
         Max => each(xs, ys, i64::max),
         Min => each(xs, ys, i64::min),
+        Gcd => each(xs, ys, |x, y| gcd(x.unsigned_abs(), y.unsigned_abs()) as i64),
         And => each(xs, ys, |x, y| x & y),
         Or => each(xs, ys, |x, y| x | y),
         Xor => each(xs, ys, |x, y| x ^ y),
@@ -71,6 +73,13 @@ fn each_unsigned(xs: &mut [i64], ys: &[i64], function: impl Fn(u64, u64) -> u64)
 /// Whether truncating the quotient makes it larger.
 fn rounds_up(x: i64, y: i64) -> bool {
     x.wrapping_rem(y) != 0 && (x < 0) != (y < 0)
+}
+
+fn gcd(mut x: u64, mut y: u64) -> u64 {
+    while y != 0 {
+        (x, y) = (y, x % y);
+    }
+    x
 }
 
 fn signed_power(base: i64, exponent: i64) -> i64 {
