@@ -74,7 +74,7 @@ def limits_of(
 
 @torch.no_grad()
 def answer_of(module: nn.Module, inputs: Sequence[Tensor], defined: bool = True) -> Answer:
-    """Runs a copy of the module. Values count unless it draws random numbers or is not `defined`."""
+    """Runs a copy of the module. Values count if it is `defined` and draws no random numbers."""
     generator_before = torch.get_rng_state()
     outputs = flat_results(copy.deepcopy(module)(*map(plain, inputs)))
     if not defined or not torch.equal(generator_before, torch.get_rng_state()):

@@ -10,7 +10,7 @@ EXEMPT = {
     "as_strided.partial_views": "it reads storage outside its input, which a file cannot carry",
 }
 
-# Only the dtypes and shapes of these are compared, as they are for any call that draws random numbers.
+# Only the dtypes and shapes of these are compared, as for any call that draws random numbers.
 UNINITIALISED = ["empty", "empty_*", "new_empty*", "resize_", "resize_as_"]
 
 

@@ -6,7 +6,6 @@ Each function takes the operator's result and then its arguments, and becomes pa
 from collections.abc import Callable
 from typing import Any
 
-import torch
 from torch import Tensor
 
 

@@ -3,8 +3,9 @@
     python -m scripts.sweeps.operators [--decomposed]         # makes the cases; resumes
     python -m scripts.sweeps.operators --judge target/release/rushlight
 
-The suites are `ops` and `modules`, and `core` for both after `run_decompositions()`. A case is named
-OPERATOR-DTYPE-N after its first sample. exemptions.py and invariants.py say what is not compared.
+The suites are `ops` and `modules`, and `core` for both after `run_decompositions()`. A case is
+named OPERATOR-DTYPE-N after its first sample. exemptions.py and invariants.py say what is not
+compared.
 """
 
 import argparse

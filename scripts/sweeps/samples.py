@@ -20,10 +20,10 @@ from scripts.sweeps.invariants import INVARIANTS
 
 # Outside float32 and for in-place forms, this many samples are drawn from the first so many.
 FEW, DRAWN_FROM = 2, 100
-DTYPES = (
-    "float32 int64 bfloat16 bool float16 float64 complex64 uint8 int32 int8 int16 complex128 "
-    "complex32 uint16 uint32 uint64 float8_e4m3fn float8_e5m2 float8_e4m3fnuz float8_e5m2fnuz"
-).split()  # fmt: skip
+DTYPES = """
+    float32 int64 bfloat16 bool float16 float64 complex64 uint8 int32 int8 int16 complex128
+    complex32 uint16 uint32 uint64 float8_e4m3fn float8_e5m2 float8_e4m3fnuz float8_e5m2fnuz
+"""
 # Safetensors has no such dtypes, so these cross the program's boundary as pairs of reals.
 PAIRED = (torch.complex32, torch.complex128)
 
@@ -150,7 +150,7 @@ def groups() -> Iterator[Group]:
     gc.freeze()
     kinds = ("unary", "binary", "pointwise", "reduce", "other")
     foreach = [info for kind in kinds for info in getattr(opinfo, f"foreach_{kind}_op_db")]
-    for name in DTYPES:
+    for name in DTYPES.split():
         dtype = getattr(torch, name)
         operators = [x for x in opinfo.op_db + foreach if dtype in x.supported_dtypes("cpu")]
         for info in operators:

@@ -1,7 +1,7 @@
 """The cache of cases.
 
-A case is a folder SUITE/NAME with model.pt2, inputs.safetensors, expected.safetensors and case.json.
-Its program may hold several samples, each of which owns a run of the outputs.
+A case is a folder SUITE/NAME with model.pt2, inputs.safetensors, expected.safetensors and
+case.json. Its program may hold several samples, each of which owns a run of the outputs.
 """
 
 import gc

@@ -72,6 +72,7 @@ OWN_SETTINGS: dict[str, dict[str, Any]] = {
     "wav2vec2-conformer": WAVEFORM,
     "wavlm": WAVEFORM,
     "whisper": {"max_source_positions": 20},
+    "yolos": {"image_size": [48, 64], "num_detection_tokens": 5},
 }
 
 

@@ -46,11 +46,11 @@ TIMM = """
     gmlp_ti16_224=64 halonet26t:256 hgnetv2_b0 hiera_tiny_224:224 inception_next_atto
     lambda_resnet26t levit_128s:224 mambaout_femto mixer_s32_224=64 mixnet_s mobilenetv4_conv_small
     mobileone_s0 mobilevit_xxs mobilevitv2_050 mvitv2_tiny=64 nest_tiny=64 pit_ti_224=64
-    poolformerv2_s12 pvt_v2_b0 regnetz_005 repghostnet_050 repvit_m0_9 res2net50_26w_4s resmlp_12_224=64
-    resnest14d resnetblur18 resnetv2_50d_evos rexnet_100 selecsls42 sequencer2d_s skresnet18
-    starnet_s050 swinv2_tiny_window8_256=128 tf_efficientnetv2_b0 tiny_vit_5m_224 tnt_s_patch16_224=64
-    tresnet_m twins_svt_small visformer_tiny=64 vit_tiny_patch16_224=64 volo_d1_224=64 xception41
-    xcit_nano_12_p16_224
+    poolformerv2_s12 pvt_v2_b0 regnetz_005 repghostnet_050 repvit_m0_9 res2net50_26w_4s
+    resmlp_12_224=64 resnest14d resnetblur18 resnetv2_50d_evos rexnet_100 selecsls42 sequencer2d_s
+    skresnet18 starnet_s050 swinv2_tiny_window8_256=128 tf_efficientnetv2_b0 tiny_vit_5m_224
+    tnt_s_patch16_224=64 tresnet_m twins_svt_small visformer_tiny=64 vit_tiny_patch16_224=64
+    volo_d1_224=64 xception41 xcit_nano_12_p16_224
 """
 OTHER_FORMS: dict[str, tuple[Form, ...]] = {
     "resnet18": ("bfloat16", "dynamic", "decomposed"),

@@ -1,0 +1,11 @@
+//! Runs the `rushlight` binary on the files that `scripts/command_fixtures.py` wrote.
+
+mod bench;
+mod check;
+mod inputs;
+mod inspect;
+mod manual;
+mod ops;
+mod outputs;
+mod run;
+mod support;
