@@ -51,7 +51,7 @@ OWN_SETTINGS: dict[str, dict[str, Any]] = {
     },
     "deepseek_v2": LATENT_ATTENTION,
     "deepseek_v3": LATENT_ATTENTION,
-    "encodec": {"num_filters": 4, "upsampling_ratios": [4, 2], "codebook_dim": 32},
+    "encodec": {"num_filters": 4, "upsampling_ratios": [4, 2], "sampling_rate": 800},
     "gpt_neo": {"attention_types": [[["global", "local"], 1]], "window_size": 4},
     "hubert": WAVEFORM,
     "jamba": {"attn_layer_period": 2, "attn_layer_offset": 1, "use_mamba_kernels": False},

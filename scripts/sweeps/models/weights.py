@@ -29,7 +29,7 @@ def layout(block: nn.Module) -> list[object]:
 
 def shorten(module: nn.Module) -> nn.Module:
     """Cuts each run of alike blocks in a sequence down to its first few."""
-    if isinstance(module, nn.Sequential):
+    if type(module).forward is nn.Sequential.forward:
         runs = itertools.groupby(list(module.named_children()), lambda child: layout(child[1]))
         for _, run in runs:
             for name, block in list(run)[REPEATS:]:
