@@ -4,6 +4,7 @@ A case is a folder SUITE/NAME with model.pt2, inputs.safetensors, expected.safet
 case.json. Its program may hold several samples, each of which owns a run of the outputs.
 """
 
+import functools
 import gc
 import json
 import logging
@@ -43,11 +44,14 @@ def silence_torch() -> None:
 
 def hasten_export() -> None:
     """Turns off work that changes no saved graph."""
+    from torch._export import utils
     from torch._export.serde import serialize
 
     torch.fx.config.do_not_emit_stack_traces = True
     # Saving computes the canonical form only to throw it away.
     vars(serialize)["canonicalize"] = lambda program, *_: program
+    # Each decomposition would list the C++ operators sixty times.
+    vars(utils)["_materialize_cpp_cia_ops"] = functools.cache(utils._materialize_cpp_cia_ops)
     gc.set_threshold(50_000, 20, 100)
 
 
