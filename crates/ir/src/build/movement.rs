@@ -180,16 +180,36 @@ impl<'b> Var<'b> {
 
     /// A view of the elements in row-major order, which is required to lie inside them.
     pub fn strided(self, layout: Layout) -> Var<'b> {
+        self.require_inside(&layout);
+        self.apply(Op::Strided { strides: layout.strides, offset: layout.offset }, layout.shape)
+    }
+
+    /// Writes or combines `updates`, broadcast, into what [`Var::strided`] would read.
+    pub fn update_strided(
+        self,
+        layout: &Layout,
+        updates: Var<'b>,
+        combine: Option<Reduction>,
+    ) -> Var<'b> {
+        self.require_inside(layout);
+        let mut positions = self.builder.scalar(DType::I64, &layout.offset);
+        for (axis, (size, stride)) in layout.shape.iter().zip(&layout.strides).enumerate() {
+            positions = positions + self.builder.positions(size, axis, layout.shape.len()) * stride;
+        }
+        self.flatten().put(0, positions, updates, combine).reshape(&self.shape())
+    }
+
+    fn require_inside(self, layout: &Layout) {
         let Layout { shape, strides, offset } = layout;
-        for value in strides.iter().chain([&offset]) {
+        for value in strides.iter().chain([offset]) {
             self.builder.require(
                 Expr::at_most(0, value),
                 "the stride or offset {} is negative",
                 &[value.into()],
             );
         }
-        let last = &offset
-            + shape.iter().zip(&strides).map(|(size, stride)| (size - 1) * stride).sum::<Size>();
+        let last = offset
+            + shape.iter().zip(strides).map(|(size, stride)| (size - 1) * stride).sum::<Size>();
         let empty = Expr::equal(shape.iter().product::<Size>(), 0);
         let inside = Expr::select(empty, true, Expr::less(&last, self.count()));
         self.builder.require(
@@ -197,7 +217,6 @@ impl<'b> Var<'b> {
             "a view reaches element {} of {}",
             &[last.into(), self.count().into()],
         );
-        self.apply(Op::Strided { strides, offset }, shape)
     }
 
     /// This with the elements from `start`, `step` apart, replaced. They lie inside the axis.
@@ -276,6 +295,17 @@ impl<'b> Var<'b> {
         )
     }
 
+    /// Writes or combines `updates`, broadcast, into what [`Var::take`] would read.
+    pub fn put(
+        self,
+        axis: usize,
+        indices: Var<'b>,
+        updates: Var<'b>,
+        combine: Option<Reduction>,
+    ) -> Var<'b> {
+        self.scatter(Indexing { axis, wraps: false }, &[indices], updates, combine)
+    }
+
     /// One index for each axis: these values for `axis`, and each element's own position for the rest.
     pub fn as_indices_along(self, axis: usize) -> Vec<Var<'b>> {
         let index = |own| {
@@ -291,6 +321,27 @@ impl<'b> Var<'b> {
     /// PyTorch's `gather`, for tensors of one rank that is at least 1.
     pub fn gather(self, axis: usize, indices: Var<'b>) -> Var<'b> {
         self.index(Indexing { axis: 0, wraps: false }, &indices.as_indices_along(axis))
+    }
+
+    /// Writes or combines `updates`, broadcast, into what [`Var::gather`] would read.
+    pub fn scatter_along(
+        self,
+        axis: usize,
+        indices: Var<'b>,
+        updates: Var<'b>,
+        combine: Option<Reduction>,
+    ) -> Var<'b> {
+        self.scatter(
+            Indexing { axis: 0, wraps: false },
+            &indices.as_indices_along(axis),
+            updates,
+            combine,
+        )
+    }
+
+    /// The only element, an integer that the caller knows not to be negative, as a size.
+    pub fn item_as_length(self) -> Size {
+        self.cast(DType::I64).item().as_size().unwrap_or(Size::ZERO).maximum(0)
     }
 
     pub fn flip(self, axis: usize) -> Var<'b> {

@@ -3,6 +3,7 @@
 mod activation;
 mod attention;
 mod convolution;
+mod differences;
 mod distances;
 mod embedding;
 mod factories;
@@ -35,6 +36,7 @@ pub fn register(table: &mut Table<'_>) {
     activation::register(table);
     attention::register(table);
     convolution::register(table);
+    differences::register(table);
     distances::register(table);
     embedding::register(table);
     factories::register(table);

@@ -17,7 +17,7 @@ pub use convert::Convert;
 pub use elementwise::Elementwise;
 pub use generate::{Iota, Nonzero, Scalar};
 pub use indexing::{Index, Scatter};
-pub use order::{ArgReduce, ArgSort};
+pub use order::{ArgReduce, ArgSort, order_entries};
 pub use product::{Convolution, MatMul};
 pub use reduce::{Pool, Reduce, Scan};
 

@@ -4,7 +4,7 @@ use rushlight_backend::{Arguments, Binding, Kernel, KernelError, View};
 
 use crate::element::Load;
 use crate::walk::{BLOCK, Run, blocks, line_starts};
-use crate::wide::with_wide;
+use crate::wide::{Wide, with_wide};
 
 pub struct ArgReduce {
     pub largest: bool,
@@ -52,30 +52,37 @@ impl Kernel for ArgSort {
     }
 
     fn run(&self, arguments: &Arguments<'_>) -> Result<(), KernelError> {
-        with_wide!(arguments.binding().input(0).dtype, T => self.sort::<T>(arguments));
-        Ok(())
-    }
-}
-
-impl ArgSort {
-    fn sort<T: Load>(&self, arguments: &Arguments<'_>) {
         let (input, result) = (arguments.input(0), arguments.output(0));
         let lines = line_starts(input.shape, result.shape, self.axis);
         let (length, stride) = (result.shape.sizes[self.axis], result.shape.strides[self.axis]);
-        let (positions, mut values) = (result.dense::<i64>(), [T::ZERO; BLOCK]);
+        let positions = result.dense::<i64>();
         let entries = &mut arguments.scratch::<u128>(0)[..length];
         for [start, to] in lines.offsets() {
-            // The position breaks ties, since a stable sort would allocate.
-            visit_line(&input, self.axis, start, &mut values, |position, value| {
-                let key = if self.descending { !value.sort_key() } else { value.sort_key() };
-                entries[position] = u128::from(key) << 64 | position as u128;
-            });
+            order_entries(&input, self.axis, start, self.descending, entries);
             entries.sort_unstable();
             for (rank, &entry) in entries.iter().enumerate() {
                 positions[to + rank * stride] = entry as i64;
             }
         }
+        Ok(())
     }
+}
+
+/// Fills `entries` with numbers that order as a line's elements do. Their low halves are the
+/// positions, which break ties, since a stable sort would allocate.
+pub fn order_entries(
+    input: &View<'_>,
+    axis: usize,
+    start: usize,
+    descending: bool,
+    entries: &mut [u128],
+) {
+    with_wide!(input.shape.dtype, T => {
+        visit_line(input, axis, start, &mut [T::ZERO; BLOCK], |position, value| {
+            let key = if descending { !value.sort_key() } else { value.sort_key() };
+            entries[position] = u128::from(key) << 64 | position as u128;
+        })
+    });
 }
 
 fn visit_line<T: Load>(

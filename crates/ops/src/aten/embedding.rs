@@ -1,5 +1,0 @@
-//! Embeddings and bags.
-
-use crate::table::Table;
-
-pub fn register(_table: &mut Table<'_>) {}

@@ -1,5 +1,0 @@
-//! Sorting, searching and counting.
-
-use crate::table::Table;
-
-pub fn register(_table: &mut Table<'_>) {}

@@ -1,0 +1,60 @@
+//! Distinct elements and distinct slices.
+
+use rushlight_ir::{DType, Reduction, Size, Type, Var};
+
+use super::require_ordered;
+use crate::Result;
+use crate::call::{Arg, Call};
+use crate::table::Table;
+
+pub fn register(table: &mut Table<'_>) {
+    table.multi("_unique", |c| Ok(unique(c, true)?[..2].into()));
+    table.multi("_unique2 unique_dim", |c| Ok(unique(c, true)?.into()));
+    table.multi("unique_consecutive unique_dim_consecutive", |c| Ok(unique(c, false)?.into()));
+}
+
+/// Marks the first element of each line, and each that `differs` from the one before it.
+pub fn run_starts<'b>(
+    x: Var<'b>,
+    axis: usize,
+    differs: impl FnOnce(Var<'b>, Var<'b>) -> Var<'b>,
+) -> Var<'b> {
+    let first = x.size(axis).minimum(1);
+    let rest = x.size(axis) - &first;
+    let changes = differs(x.slice(axis, 0, &rest, 1), x.slice(axis, &first, &rest, 1));
+    let marks = changes.pad(axis, first, 0, true);
+    marks.conform(&marks.shape_with(axis, x.size(axis)))
+}
+
+/// The distinct slices, which of them each slice is, and how often each occurs.
+fn unique<'b>(c: &Call<'b>, sorts: bool) -> Result<[Var<'b>; 3]> {
+    let (x, axis) = c.flat_or_along_axis()?;
+    // PyTorch sorts whether or not it is asked to.
+    c.ignore(&["sorted"]);
+    let (rows, length) = (x.move_axis(axis, 0).merge(1..x.rank()), x.size(axis));
+    let order = match sorts {
+        false => c.builder.iota(&length),
+        true if x.rank() == 1 => x.arg_sort(false, 0),
+        true => {
+            require_ordered(x);
+            let result = Type::new(DType::I64, [&length]);
+            c.builder.kernel("reference::sort_rows", &[rows], &[], vec![result])[0]
+        }
+    };
+    let is_new = run_starts(rows.take(0, order), 0, |earlier, later| {
+        earlier.differs(later).reduce(Reduction::Max, &[1])
+    });
+    let starts = is_new.nonzero().squeeze(1);
+    let groups = is_new.cast(DType::I64).scan(Reduction::Sum, 0) - 1;
+    let inverse = order.filled(0).put(0, order, groups, None);
+    let counts = starts.filled(0).put(0, groups, groups.scalar(1), Some(Reduction::Sum));
+
+    // Along an axis, PyTorch's CPU kernels give both whether or not they are asked for.
+    let is_flat = *c.arg("dim") == Arg::None;
+    let if_asked = |name: &str, result: Var<'b>| -> Result<Var<'b>> {
+        Ok(if c.flag(name)? || !is_flat { result } else { result.scalar(0).expand(&[Size::ZERO]) })
+    };
+    let inverse = if is_flat { inverse.reshape(&c.input()?.shape()) } else { inverse };
+    let distinct = x.take(axis, order.take(0, starts));
+    Ok([distinct, if_asked("return_inverse", inverse)?, if_asked("return_counts", counts)?])
+}
