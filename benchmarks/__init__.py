@@ -1,0 +1,1 @@
+"""Times rushlight beside other CPU runtimes. See README.md in this folder."""
