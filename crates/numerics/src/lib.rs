@@ -2,6 +2,14 @@
 
 #![forbid(unsafe_code)]
 
+mod distances;
+mod fourier;
+mod routine;
+mod rows;
+
 use rushlight_backend::Registry;
 
-pub fn register(_registry: &mut Registry) {}
+pub fn register(registry: &mut Registry) {
+    distances::register(registry);
+    fourier::register(registry);
+}

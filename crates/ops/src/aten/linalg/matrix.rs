@@ -33,3 +33,9 @@ pub fn identity<'b>(like: Var<'b>, rows: &Size, columns: &Size) -> Var<'b> {
     let ones = like.builder.positions(rows, 0, 2).equals(like.builder.iota(columns));
     ones.cast(like.dtype()).expand(&batch_with(like, &[rows.clone(), columns.clone()]))
 }
+
+/// Broadcasts the batches, and leaves each matrix's own sizes.
+pub fn broadcast_batches<const N: usize>(all: [Var<'_>; N]) -> [Var<'_>; N] {
+    let batch = all[0].builder.broadcast_shapes(&all.map(|x| batch_with(x, &[])));
+    all.map(|x| x.expand(&[&batch[..], &[rows(x), columns(x)]].concat()))
+}

@@ -1,5 +1,0 @@
-//! Fourier transforms.
-
-use crate::table::Table;
-
-pub fn register(_table: &mut Table<'_>) {}
