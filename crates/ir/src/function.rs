@@ -80,6 +80,25 @@ functions! {
     Erf(1, Real) -> Same;
     Erfc(1, Real) -> Same;
     Lgamma(1, Real) -> Same;
+    /// `exp(x²) erfc(x)`.
+    Erfcx(1, Real) -> Same;
+    ErfInverse(1, Real) -> Same;
+    /// The logarithm of the standard normal distribution function.
+    LogNdtr(1, Real) -> Same;
+    /// The quantile of the standard normal distribution.
+    Ndtri(1, Real) -> Same;
+    Digamma(1, Real) -> Same;
+    BesselJ0(1, Real) -> Same;
+    BesselJ1(1, Real) -> Same;
+    BesselY0(1, Real) -> Same;
+    BesselY1(1, Real) -> Same;
+    /// The modified Bessel functions of the first kind come scaled by `exp(-|x|)`.
+    ScaledBesselI0(1, Real) -> Same;
+    ScaledBesselI1(1, Real) -> Same;
+    /// Those of the second kind come scaled by `exp(x)`.
+    ScaledBesselK0(1, Real) -> Same;
+    ScaledBesselK1(1, Real) -> Same;
+    AiryAi(1, Real) -> Same;
     Gelu(1, Real) -> Same;
     GeluTanh(1, Real) -> Same;
     Silu(1, Real) -> Same;
@@ -115,6 +134,20 @@ functions! {
     CopySign(2, Real) -> Same;
     /// Scales by two to an integer power, which need not be representable itself.
     Ldexp(2, Real) -> Same;
+    /// Hurwitz's, with the exponent first.
+    Zeta(2, Real) -> Same;
+    /// The regularised incomplete gamma functions take the shape first.
+    LowerGamma(2, Real) -> Same;
+    UpperGamma(2, Real) -> Same;
+    /// Polynomials take the degree second. It is truncated, and a negative one gives zero.
+    ChebyshevT(2, Real) -> Same;
+    ChebyshevU(2, Real) -> Same;
+    ChebyshevV(2, Real) -> Same;
+    ChebyshevW(2, Real) -> Same;
+    HermiteH(2, Real) -> Same;
+    HermiteHe(2, Real) -> Same;
+    Laguerre(2, Real) -> Same;
+    Legendre(2, Real) -> Same;
     Gcd(2, Integral) -> Same;
     And(2, Integral) -> Same;
     Or(2, Integral) -> Same;

@@ -5,6 +5,7 @@ mod attention;
 mod convolution;
 mod differences;
 mod distances;
+mod dropout;
 mod embedding;
 mod factories;
 mod foreach;
@@ -38,6 +39,7 @@ pub fn register(table: &mut Table<'_>) {
     convolution::register(table);
     differences::register(table);
     distances::register(table);
+    dropout::register(table);
     embedding::register(table);
     factories::register(table);
     foreach::register(table);

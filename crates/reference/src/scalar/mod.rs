@@ -3,6 +3,7 @@
 pub(crate) mod complex;
 pub(crate) mod integer;
 mod real;
+mod special;
 
 pub use real::real;
 pub(crate) use real::{maximum, minimum};

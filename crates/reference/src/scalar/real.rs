@@ -4,6 +4,8 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
 use rushlight_ir::Function;
 
+use super::special::{bessel, gamma, normal, polynomials};
+
 /// Every function from one or two real floats to a real float or a boolean. One of a single
 /// argument ignores the second, and a predicate gives 0 or 1.
 pub fn real(function: Function) -> Option<fn(f64, f64) -> f64> {
@@ -42,6 +44,20 @@ pub fn real(function: Function) -> Option<fn(f64, f64) -> f64> {
         Erf => |x, _| libm::erf(x),
         Erfc => |x, _| libm::erfc(x),
         Lgamma => |x, _| libm::lgamma(x),
+        Erfcx => |x, _| normal::erfcx(x),
+        ErfInverse => |x, _| normal::erf_inverse(x),
+        LogNdtr => |x, _| normal::log_ndtr(x),
+        Ndtri => |x, _| normal::ndtri(x),
+        Digamma => |x, _| gamma::digamma(x),
+        BesselJ0 => |x, _| libm::j0(nan_if_infinite(x)),
+        BesselJ1 => |x, _| libm::j1(nan_if_infinite(x)),
+        BesselY0 => |x, _| libm::y0(nan_if_infinite(x)),
+        BesselY1 => |x, _| libm::y1(nan_if_infinite(x)),
+        ScaledBesselI0 => |x, _| bessel::scaled_i(0, x),
+        ScaledBesselI1 => |x, _| bessel::scaled_i(1, x),
+        ScaledBesselK0 => |x, _| bessel::scaled_k(0.0, x),
+        ScaledBesselK1 => |x, _| bessel::scaled_k(1.0, x),
+        AiryAi => |x, _| bessel::airy_ai(x),
         Gelu => |x, _| 0.5 * x * libm::erfc(-x * FRAC_1_SQRT_2),
         GeluTanh => |x, _| {
             let inner = FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * (x + 0.044715 * x * x * x);
@@ -69,6 +85,17 @@ pub fn real(function: Function) -> Option<fn(f64, f64) -> f64> {
         Hypot => f64::hypot,
         CopySign => f64::copysign,
         Ldexp => |x, y| libm::scalbn(x, y as i32),
+        Zeta => gamma::zeta,
+        LowerGamma => |a, x| gamma::incomplete(a, x).0,
+        UpperGamma => |a, x| gamma::incomplete(a, x).1,
+        ChebyshevT => |x, n| polynomials::chebyshev(x, n, x),
+        ChebyshevU => |x, n| polynomials::chebyshev(x, n, 2.0 * x),
+        ChebyshevV => |x, n| polynomials::chebyshev(x, n, 2.0 * x - 1.0),
+        ChebyshevW => |x, n| polynomials::chebyshev(x, n, 2.0 * x + 1.0),
+        HermiteH => |x, n| polynomials::hermite(x, n, 2.0),
+        HermiteHe => |x, n| polynomials::hermite(x, n, 1.0),
+        Laguerre => polynomials::laguerre,
+        Legendre => polynomials::legendre,
         Eq => |x, y| (x == y).into(),
         Ne => |x, y| (x != y).into(),
         Lt => |x, y| (x < y).into(),
@@ -86,6 +113,11 @@ pub fn maximum(x: f64, y: f64) -> f64 {
 #[inline]
 pub fn minimum(x: f64, y: f64) -> f64 {
     if y < x || y.is_nan() { y } else { x }
+}
+
+/// PyTorch's Bessel functions have no value at infinity, although they have a limit.
+fn nan_if_infinite(x: f64) -> f64 {
+    if x.is_infinite() { f64::NAN } else { x }
 }
 
 /// Whether a truncating division's remainder lies on the other side of zero from its divisor.

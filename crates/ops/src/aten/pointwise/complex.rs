@@ -13,6 +13,12 @@ pub fn register(table: &mut Table<'_>) {
         let (modulus, angle) = (c.tensor("abs")?, c.tensor("angle")?);
         Ok((modulus * angle.cos()).binary(Function::Complex, modulus * angle.sin()))
     });
+    table.op("real prims::real", |c| Ok(c.input()?.real()));
+    table.op("imag prims::imag", |c| Ok(c.input()?.imaginary()));
+    // Conjugation and negation are never put off, so there is nothing to resolve.
+    table.op("conj _conj prims::conj", |c| Ok(c.input()?.conjugate()));
+    table.op("_neg_view", |c| Ok(-c.input()?));
+    table.op("resolve_conj resolve_neg", |c| c.input());
     table.op("conj_physical _conj_physical prims::conj_physical", |c| Ok(c.input()?.conjugate()));
     table.may_alias("conj_physical");
     table.op("angle", |c| match c.input()? {
