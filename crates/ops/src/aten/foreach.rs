@@ -11,7 +11,7 @@ use crate::table::{Table, lowering_of};
 const FORMS: [(&str, &[&str]); 6] = [
     (
         "abs acos asin atan ceil clone copy cos cosh erf erfc exp expm1 floor frac lgamma log log10 \
-         log1p log2 max mm neg reciprocal round rsqrt sigmoid sign sin sinh sqrt tan tanh trunc zero",
+         log1p log2 max neg reciprocal round rsqrt sigmoid sign sin sinh sqrt tan tanh trunc zero",
         &[""],
     ),
     ("add div mul", &[".Scalar", ".ScalarList", ".List", ".Tensor"]),
