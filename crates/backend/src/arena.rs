@@ -253,6 +253,11 @@ impl<'a> Arguments<'a> {
         self.arena.random_state.replace(self.arena.random_state.get().wrapping_add(ODD_STEP))
     }
 
+    /// Where that sequence stands, to be saved or set.
+    pub fn random_state(&self) -> &Cell<u64> {
+        &self.arena.random_state
+    }
+
     #[inline]
     fn offset(&self, slot: &Slot) -> usize {
         self.binding.words[slot.words].saturating_mul(slot.dtype.size())

@@ -54,14 +54,14 @@ pub struct Call<'b> {
     handled: Vec<Cell<bool>>,
     /// The storage under the first argument, if that is a saved tensor.
     pub backing: Option<Backing<'b>>,
-    updates: RefCell<Vec<(usize, Var<'b>)>>,
+    updates: RefCell<Vec<(usize, Vec<Var<'b>>)>>,
 }
 
 /// What a lowering gave.
 pub struct Lowered<'b> {
     pub results: Vec<Arg<'b>>,
-    /// New values for arguments, by position in the schema.
-    pub updates: Vec<(usize, Var<'b>)>,
+    /// New values for the tensors of arguments, by position in the schema.
+    pub updates: Vec<(usize, Vec<Var<'b>>)>,
 }
 
 impl<'b> Call<'b> {
@@ -114,12 +114,17 @@ impl<'b> Call<'b> {
     /// Lowers another operator, named in full or within ATen, with arguments in schema order.
     /// Trailing ones may be left out.
     pub fn delegate(&self, name: &str, arguments: &[Arg<'b>]) -> Result<Vec<Arg<'b>>> {
+        Call::lower_named(self.builder, self.registry, name, arguments)
+    }
+
+    /// As [`Call::delegate`], outside any call.
+    pub fn lower_named(builder: &'b Builder, registry: &'b Registry, name: &str, arguments: &[Arg<'b>]) -> Result<Vec<Arg<'b>>> {
         let name = if name.contains("::") { name.into() } else { ["aten::", name].concat() };
-        let schema = self.registry.schema(&name).ok_or_else(|| format!("{name} is not defined"))?;
+        let schema = registry.schema(&name).ok_or_else(|| format!("{name} is not defined"))?;
         let given = (0..schema.arguments().len())
             .map(|position| arguments.get(position).cloned())
             .collect();
-        Ok(Call::new(self.builder, self.registry, schema, given)?.lower()?.results)
+        Ok(Call::new(builder, registry, schema, given)?.lower()?.results)
     }
 
     /// As [`Call::delegate`], keeping the first result.
@@ -156,7 +161,12 @@ impl<'b> Call<'b> {
 
     /// Gives a new value to an argument that the operator writes to besides returning results.
     pub fn update(&self, name: &str, value: Var<'b>) {
-        self.updates.borrow_mut().extend(self.position(name).map(|position| (position, value)));
+        self.update_list(name, vec![value]);
+    }
+
+    /// As [`Call::update`], with a value for each tensor of a list.
+    pub fn update_list(&self, name: &str, values: Vec<Var<'b>>) {
+        self.updates.borrow_mut().extend(self.position(name).map(|position| (position, values)));
     }
 
     /// Reads an argument with `read` unless it is `None`, as in `call.optional("bias", Call::tensor)`.

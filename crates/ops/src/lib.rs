@@ -5,6 +5,7 @@
 mod aten;
 mod call;
 mod functionalize;
+mod line;
 mod promotion;
 mod support;
 mod table;

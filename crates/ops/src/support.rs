@@ -63,9 +63,14 @@ fn objection(target: &Target, registry: &Registry) -> Option<(String, &'static s
         "the file holds only the name of a custom operator; write it with PyTorch's operators";
     match target {
         Target::HigherOrder(name) => {
-            higher_order::find(name).is_none().then(|| (format!("higher_order::{name}"), DECOMPOSE))
+            let remedy = higher_order::remedy(name).unwrap_or(DECOMPOSE);
+            higher_order::find(name).is_none().then(|| (format!("higher_order::{name}"), remedy))
         }
-        Target::Python(name) => python::find(name).is_none().then(|| (name.clone(), DECOMPOSE)),
+        Target::Python(name) if higher_order::vmap::is_marker(name) || python::find(name).is_some() => None,
+        Target::Python(name) if name.starts_with("torch._functorch.") => {
+            Some((name.clone(), "call run_decompositions() before saving, which writes out jvp and grad"))
+        }
+        Target::Python(name) => Some((name.clone(), DECOMPOSE)),
         Target::Operator { name, overload } => match registry.catalog().get(name, overload) {
             Some(schema) => {
                 (!is_supported(registry, &schema)).then(|| (schema.full_name().into(), DECOMPOSE))

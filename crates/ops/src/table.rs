@@ -18,6 +18,9 @@ pub struct Lowering(pub Arc<LowerFunction>);
 /// Marks an operator that returns a view of an argument where strides allow, and else a copy.
 pub struct MayAlias;
 
+/// Marks an operator whose lowering reads [`Call::backing`].
+pub struct ReadsStrides;
+
 /// Registers lowerings. `names` are separated by spaces, as in `"add.Tensor relu"`, and are ATen's
 /// unless they have a namespace.
 pub struct Table<'r> {
@@ -66,6 +69,11 @@ impl<'r> Table<'r> {
     /// rearranges it and the recorded strides agree. Other operators alias as their schema says.
     pub fn may_alias(&mut self, names: &str) {
         full_names(names).for_each(|name| _ = self.registry.attach(name, MayAlias));
+    }
+
+    /// Says that these operators need the storage under their first argument.
+    pub fn reads_strides(&mut self, names: &str) {
+        full_names(names).for_each(|name| _ = self.registry.attach(name, ReadsStrides));
     }
 
     fn insert(&mut self, names: &str, lowering: Lowering) {

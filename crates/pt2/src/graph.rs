@@ -68,7 +68,8 @@ impl<'r, 'a> GraphReader<'r, 'a> {
         } else {
             return Err(damaged(format!("the sizes and strides of `{name}` differ in number")));
         };
-        Ok(TensorMeta { dtype: dtype(saved.dtype)?, layout, strided })
+        let accelerator = (saved.device.kind != "cpu").then(|| saved.device.index.unwrap_or(0));
+        Ok(TensorMeta { dtype: dtype(saved.dtype)?, layout, strided, accelerator })
     }
 
     fn node(&mut self, saved: json::Node<'a>) -> Result<Node> {

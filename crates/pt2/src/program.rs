@@ -96,6 +96,8 @@ pub struct TensorMeta {
     pub layout: Layout,
     /// False for sparse and other layouts that strides do not describe.
     pub strided: bool,
+    /// The index of the device that it was traced on, unless that was the CPU.
+    pub accelerator: Option<i64>,
 }
 
 #[derive(Clone, Debug)]

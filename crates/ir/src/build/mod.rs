@@ -9,6 +9,7 @@ mod compute;
 mod control;
 mod decompose;
 mod movement;
+mod vectorize;
 
 use std::cell::{Cell, Ref, RefCell};
 use std::ops::RangeInclusive;

@@ -6,9 +6,17 @@ use std::rc::Rc;
 use rushlight_ir::{Indexing, Layout, Op, Size, Type, Var, layout};
 
 use super::Result;
+use super::reinterpret::Reinterpretation;
 
 /// One view primitive, and the shape that it gives.
-pub type ViewStep = (Op, Vec<Size>);
+type Rearrangement = (Op, Vec<Size>);
+
+/// From a storage's root to a tensor: a path to each reinterpretation, and then one more.
+#[derive(Clone, Default)]
+struct Views<'b> {
+    before: Option<Rc<(Views<'b>, Reinterpretation<'b>)>>,
+    steps: Vec<Rearrangement>,
+}
 
 /// Memory that tensors share, held as the current value of the tensor that created it.
 struct Storage<'b> {
@@ -22,8 +30,8 @@ struct Storage<'b> {
 #[derive(Clone)]
 pub struct Alias<'b> {
     storage: Rc<Storage<'b>>,
-    /// From the root to this tensor. `None` for a view that is more than a rearrangement.
-    views: Option<Rc<[ViewStep]>>,
+    /// `None` for a view that cannot be taken again.
+    views: Option<Rc<Views<'b>>>,
     /// The value, and the version of the storage that it was taken from.
     cached: Rc<Cell<(Var<'b>, usize)>>,
     /// PyTorch's strides for this tensor, in the file's symbols.
@@ -35,7 +43,7 @@ impl<'b> Alias<'b> {
     pub fn new(value: Var<'b>, layout: Layout) -> Alias<'b> {
         let storage =
             Rc::new(Storage { root: value.into(), version: 0.into(), layout: layout.clone() });
-        Alias { storage, views: Some(Rc::new([])), cached: Rc::new((value, 0).into()), layout }
+        Alias { storage, views: Some(Rc::default()), cached: Rc::new((value, 0).into()), layout }
     }
 
     pub fn root(&self) -> (Var<'b>, &Layout) {
@@ -46,13 +54,41 @@ impl<'b> Alias<'b> {
         self.storage.version.get() > 0
     }
 
+    pub fn shares_storage(&self, other: &Alias<'b>) -> bool {
+        Rc::ptr_eq(&self.storage, &other.storage)
+    }
+
+    fn views_to(&self, value: Var<'b>) -> Option<Views<'b>> {
+        let through_self = || {
+            let mut views = self.views.as_deref()?.clone();
+            views.steps.extend(steps_between(self.cached.get().0, value)?);
+            Some(views)
+        };
+        through_self().or_else(|| {
+            Some(Views { before: None, steps: steps_between(self.storage.root.get(), value)? })
+        })
+    }
+
+    /// Whether `value` only rearranges this tensor or its root.
+    pub fn rearranges_to(&self, value: Var<'b>) -> bool {
+        self.views_to(value).is_some()
+    }
+
     /// `value`, which was just computed from this tensor or its root, as a view of the same storage.
     pub fn view(&self, value: Var<'b>, layout: Layout) -> Alias<'b> {
-        let through_self =
-            || Some([self.views.as_deref()?, &steps_between(self.cached.get().0, value)?].concat());
-        let views = through_self().or_else(|| steps_between(self.storage.root.get(), value));
+        self.with_views(self.views_to(value), value, layout)
+    }
+
+    /// As [`Alias::view`], for a value that `how` made from this tensor.
+    pub fn reinterpreted(&self, how: Reinterpretation<'b>, value: Var<'b>, layout: Layout) -> Alias<'b> {
+        let before = self.views.as_deref().map(|views| Rc::new((views.clone(), how)));
+        let views = before.map(|before| Views { before: Some(before), steps: Vec::new() });
+        self.with_views(views, value, layout)
+    }
+
+    fn with_views(&self, views: Option<Views<'b>>, value: Var<'b>, layout: Layout) -> Alias<'b> {
         let cached = Rc::new((value, self.storage.version.get()).into());
-        Alias { storage: self.storage.clone(), views: views.map(Rc::from), cached, layout }
+        Alias { storage: self.storage.clone(), views: views.map(Rc::new), cached, layout }
     }
 
     /// Whether PyTorch gave `value`, with these strides, as a view of this tensor and not a copy.
@@ -92,45 +128,64 @@ impl<'b> Alias<'b> {
     pub fn read(&self) -> Result<Var<'b>> {
         let version = self.storage.version.get();
         if self.cached.get().1 != version {
-            let value = self.plain_views()?.iter().fold(self.storage.root.get(), apply);
-            self.cached.set((value, version));
+            self.cached.set((self.known_views()?.read(self.storage.root.get())?, version));
         }
         Ok(self.cached.get().0)
     }
 
     /// Replaces this tensor's elements by those of `value`, which has its type.
     pub fn write(&self, value: Var<'b>) -> Result<()> {
-        let (views, root) = (self.plain_views()?, self.storage.root.get());
-        let version = self.storage.version.get() + 1;
-        let new_root = if views.iter().any(|(op, _)| matches!(op, Op::Expand | Op::Strided { .. }))
-        {
-            // Views that may repeat elements have no inverse, but they can be applied to positions.
-            let positions =
-                views.iter().fold(root.builder.iota(root.count()).reshape(&root.shape()), apply);
-            root.flatten()
-                .scatter(Indexing { axis: 0, wraps: false }, &[positions], value, None)
-                .reshape(&root.shape())
-        } else {
-            self.cached.set((value, version));
-            write_back(root, views, value)
-        };
-        self.storage.root.set(new_root);
+        let (views, version) = (self.known_views()?, self.storage.version.get() + 1);
+        self.storage.root.set(views.write(self.storage.root.get(), value)?);
         self.storage.version.set(version);
+        if views.before.is_none() && !may_repeat(&views.steps) {
+            self.cached.set((value, version));
+        }
         Ok(())
     }
 
-    fn plain_views(&self) -> Result<&[ViewStep]> {
-        let fault = "a storage is written while it is also viewed as another dtype or as its conjugate, which is not supported";
+    fn known_views(&self) -> Result<&Views<'b>> {
+        let fault = "a storage is written while it has a view that cannot follow the write; clone that view";
         Ok(self.views.as_deref().ok_or(fault)?)
     }
 }
 
-fn apply<'b>(input: Var<'b>, (op, shape): &ViewStep) -> Var<'b> {
+impl<'b> Views<'b> {
+    fn read(&self, root: Var<'b>) -> Result<Var<'b>> {
+        let base = match self.before.as_deref() {
+            Some((views, how)) => how.read(views.read(root)?)?,
+            None => root,
+        };
+        Ok(self.steps.iter().fold(base, apply))
+    }
+
+    /// The root with `value` in the place of what these views read.
+    fn write(&self, root: Var<'b>, value: Var<'b>) -> Result<Var<'b>> {
+        let Some((views, how)) = self.before.as_deref() else {
+            return Ok(write_back(root, &self.steps, value));
+        };
+        let old = views.read(root)?;
+        views.write(root, how.write(old, write_back(how.read(old)?, &self.steps, value))?)
+    }
+}
+
+fn may_repeat(steps: &[Rearrangement]) -> bool {
+    steps.iter().any(|(op, _)| matches!(op, Op::Expand | Op::Strided { .. }))
+}
+
+fn apply<'b>(input: Var<'b>, (op, shape): &Rearrangement) -> Var<'b> {
     input.builder.op(op.clone(), &[input], Type::new(input.dtype(), shape))
 }
 
 /// `base` with the part that `views` select replaced by `value`.
-fn write_back<'b>(base: Var<'b>, views: &[ViewStep], value: Var<'b>) -> Var<'b> {
+fn write_back<'b>(base: Var<'b>, views: &[Rearrangement], value: Var<'b>) -> Var<'b> {
+    if may_repeat(views) {
+        // Views that may repeat elements have no inverse, but they can be applied to positions.
+        let positions = base.builder.iota(base.count()).reshape(&base.shape());
+        let positions = views.iter().fold(positions, apply);
+        let indexing = Indexing { axis: 0, wraps: false };
+        return base.flatten().scatter(indexing, &[positions], value, None).reshape(&base.shape());
+    }
     let mut inputs = vec![base];
     for step in &views[..views.len().saturating_sub(1)] {
         inputs.push(apply(inputs[inputs.len() - 1], step));
@@ -143,7 +198,7 @@ fn write_back<'b>(base: Var<'b>, views: &[ViewStep], value: Var<'b>) -> Var<'b> 
 }
 
 /// The view primitives that lead from `source` to `value`, if nothing else does.
-fn steps_between<'b>(source: Var<'b>, mut value: Var<'b>) -> Option<Vec<ViewStep>> {
+fn steps_between<'b>(source: Var<'b>, mut value: Var<'b>) -> Option<Vec<Rearrangement>> {
     let mut steps = Vec::new();
     while value != source {
         let (op, inputs) = value.producer().filter(|(op, _)| op.is_view())?;

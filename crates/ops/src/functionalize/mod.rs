@@ -4,9 +4,11 @@
 //! storage, so that a write reaches every view of it.
 
 mod alias;
+mod autocast;
 pub mod higher_order;
 mod operator;
 pub mod python;
+mod reinterpret;
 mod scope;
 mod signature;
 

@@ -1,7 +1,7 @@
 //! Targets that are Python functions on scalars, and not operators.
 
 use rushlight_ir::{BinaryOperator, Expr, UnaryOperator};
-use rushlight_pt2::Node;
+use rushlight_pt2::Argument;
 
 use super::Result;
 use super::scope::{Named, Scope};
@@ -12,10 +12,12 @@ pub enum PythonFunction {
     Unary(UnaryOperator),
     Binary(BinaryOperator),
     Select,
+    /// Prepares PyTorch for later calls, and computes nothing.
+    Setup,
 }
 
 pub fn find(name: &str) -> Option<PythonFunction> {
-    use PythonFunction::{Binary, Identity, Select, Unary};
+    use PythonFunction::{Binary, Identity, Select, Setup, Unary};
     use {BinaryOperator as B, UnaryOperator as U};
     Some(match name {
         "_operator.pos" => Identity,
@@ -48,14 +50,15 @@ pub fn find(name: &str) -> Option<PythonFunction> {
         "torch.sym_max" => Binary(B::Max),
         "torch.sym_min" => Binary(B::Min),
         "torch.sym_ite" => Select,
+        "torch._functorch.predispatch.lazy_load_decompositions" => Setup,
         _ => return None,
     })
 }
 
 impl PythonFunction {
-    pub fn call<'b>(self, scope: &mut Scope<'b>, node: &'b Node) -> Result<Vec<Named<'b>>> {
+    pub fn call<'b>(self, scope: &Scope<'b>, inputs: &[(String, Argument)]) -> Result<Vec<Named<'b>>> {
         let mut operands = Vec::new();
-        for (_, argument) in &node.inputs {
+        for (_, argument) in inputs {
             operands.push(
                 scope
                     .evaluate(argument)?
@@ -69,6 +72,7 @@ impl PythonFunction {
             (PythonFunction::Unary(operator), [a]) => Expr::unary(operator, a),
             (PythonFunction::Binary(operator), [a, b]) => Expr::binary(operator, a, b),
             (PythonFunction::Select, [condition, a, b]) => Expr::select(condition.clone(), a, b),
+            (PythonFunction::Setup, []) => return Ok(Vec::new()),
             _ => return Err(format!("it cannot take {} operands", operands.len()).into()),
         })])
     }

@@ -6,7 +6,8 @@ use rushlight_pt2::{Argument, Graph, Node, Target, TensorMeta};
 use rustc_hash::FxHashMap;
 
 use super::alias::Alias;
-use super::{LowerError, Result, higher_order, python};
+use super::higher_order::{self, Site, vmap};
+use super::{LowerError, Result, python};
 use crate::call::Arg;
 
 /// What a name stands for.
@@ -26,6 +27,25 @@ pub struct Context<'r> {
     pub registry: &'r Registry,
     /// Our expression for each of the file's symbols, once it has one.
     pub symbols: Vec<Option<Expr>>,
+    /// Whether this lies inside an autocast region.
+    pub autocasts: bool,
+    /// Whether printing is left out.
+    pub is_silent: bool,
+}
+
+/// Nodes of a saved graph, with the names that they are given and those that they give.
+pub struct Body<'g> {
+    pub graph: &'g Graph,
+    pub inputs: Vec<&'g Argument>,
+    pub nodes: Vec<&'g Node>,
+    pub outputs: Vec<&'g Argument>,
+}
+
+impl<'g> Body<'g> {
+    pub fn of(graph: &'g Graph) -> Body<'g> {
+        let (inputs, outputs) = (flatten(&graph.inputs), flatten(&graph.outputs));
+        Body { graph, inputs, nodes: graph.nodes.iter().collect(), outputs }
+    }
 }
 
 pub struct Scope<'b> {
@@ -39,6 +59,10 @@ impl<'b> Named<'b> {
     /// A new tensor with a storage of its own.
     pub fn fresh(value: Var<'b>) -> Named<'b> {
         Named::Tensor(Alias::new(value, Layout::contiguous(&value.shape())))
+    }
+
+    pub fn as_alias(&self) -> Option<&Alias<'b>> {
+        if let Named::Tensor(alias) = self { Some(alias) } else { None }
     }
 
     pub fn read(&self) -> Result<Arg<'b>> {
@@ -70,28 +94,48 @@ impl<'b> Scope<'b> {
 
     /// Lowers the graph's nodes on these inputs, and gives its outputs.
     pub fn run(&mut self, inputs: Vec<Named<'b>>) -> Result<Vec<Named<'b>>> {
-        self.define_all(&self.graph.inputs, inputs)?;
-        for node in &self.graph.nodes {
+        self.run_body(&Body::of(self.graph), inputs)
+    }
+
+    pub fn run_body(&mut self, body: &Body<'b>, inputs: Vec<Named<'b>>) -> Result<Vec<Named<'b>>> {
+        self.define_all(&body.inputs, inputs)?;
+        let mut rest = &body.nodes[..];
+        while let Some(&node) = rest.first() {
             self.builder.set_origin(node.origin.clone());
-            self.lower_node(node).map_err(|error| LowerError {
+            let lowered = match vmap::starts_region(node) {
+                true => vmap::lower_region(self, rest, &body.outputs),
+                false => self.lower_node(node).map(|()| 1),
+            };
+            rest = &rest[lowered.map_err(|error| LowerError {
                 origin: error.origin.or(Some(node.origin.clone())),
                 ..error
-            })?;
+            })?..];
         }
-        flatten(&self.graph.outputs).into_iter().map(|output| self.named(output)).collect()
+        body.outputs.iter().map(|output| self.named(output)).collect()
     }
 
     fn lower_node(&mut self, node: &'b Node) -> Result<()> {
-        let unknown = || format!("{:?} is not supported", node.target);
-        let results = match &node.target {
-            Target::Operator { .. } => {
-                self.call_operator(&node.target, &node.inputs, &node.outputs)?
-            }
-            Target::HigherOrder(name) => higher_order::find(name).ok_or_else(unknown)?(self, node)?,
-            Target::Python(name) => python::find(name).ok_or_else(unknown)?.call(self, node)?,
-        };
+        let outputs = flatten(&node.outputs);
+        let results = self.call(&node.target, &node.inputs, &outputs)?;
         self.check_builder()?;
-        self.define_all(&node.outputs, results)
+        self.define_all(&outputs, results)
+    }
+
+    /// `outputs` are the saved names of the results, flattened.
+    pub fn call(
+        &self,
+        target: &Target,
+        inputs: &'b [(String, Argument)],
+        outputs: &[&'b Argument],
+    ) -> Result<Vec<Named<'b>>> {
+        let unknown = |name| format!("{name} is not supported here");
+        match target {
+            Target::Operator { .. } => self.call_operator(target, inputs, outputs),
+            Target::HigherOrder(name) => {
+                higher_order::find(name).ok_or_else(|| unknown(name))?(&Site { scope: self, inputs, outputs })
+            }
+            Target::Python(name) => python::find(name).ok_or_else(|| unknown(name))?.call(self, inputs),
+        }
     }
 
     pub fn check_builder(&self) -> Result<()> {
@@ -142,6 +186,12 @@ impl<'b> Scope<'b> {
         if let Argument::Tensor(name) = argument { self.graph.tensors.get(name) } else { None }
     }
 
+    /// The strides that the file records for an output, or else row-major ones.
+    pub fn layout_of(&self, output: Option<&&Argument>, value: Var<'_>) -> Layout {
+        let meta = output.and_then(|output| self.recorded(output));
+        meta.map_or_else(|| Layout::contiguous(&value.shape()), |meta| meta.layout.clone())
+    }
+
     /// One of the file's sizes in our symbols, if all of its own have been met.
     pub fn translate(&self, size: &Size) -> Option<Size> {
         size.substitute(&|symbol| self.context.symbols.get(symbol.index())?.clone())
@@ -163,8 +213,7 @@ impl<'b> Scope<'b> {
         }
     }
 
-    fn define_all(&mut self, targets: &'b [Argument], values: Vec<Named<'b>>) -> Result<()> {
-        let targets = flatten(targets);
+    pub fn define_all(&mut self, targets: &[&'b Argument], values: Vec<Named<'b>>) -> Result<()> {
         let unnamed = targets.iter().all(|target| matches!(target, Argument::None));
         if targets.len() != values.len() && !unnamed {
             return Err(format!(
@@ -174,7 +223,7 @@ impl<'b> Scope<'b> {
             )
             .into());
         }
-        for (target, value) in targets.into_iter().zip(values) {
+        for (&target, value) in targets.iter().zip(values) {
             let (Argument::Tensor(name) | Argument::Scalar(name)) = target else { continue };
             let value = match (value, self.recorded(target)) {
                 (Named::Tensor(alias), Some(meta)) => Named::Tensor(self.conform(alias, meta)?),

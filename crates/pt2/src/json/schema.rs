@@ -179,6 +179,7 @@ pub(crate) struct Named {
 pub(crate) struct Device<'a> {
     #[serde(borrow, rename = "type")]
     pub kind: Cow<'a, str>,
+    pub index: Option<i64>,
 }
 
 /// The saved number of `torch.strided`.

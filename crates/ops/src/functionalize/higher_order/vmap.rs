@@ -1,0 +1,180 @@
+//! Saved `torch.vmap` calls. The nodes between two markers are traced for one row.
+
+use rushlight_ir::{Graph, Op, Size, Var};
+use rushlight_pt2::{Argument, Node, Target};
+use rustc_hash::FxHashSet;
+
+use super::subgraph::{Output, Role, Rows, Subgraph};
+use super::wrappers::random_state;
+use super::{MALFORMED, Result};
+use crate::call::wrap_axis;
+use crate::functionalize::alias::Alias;
+use crate::functionalize::scope::{Body, Named, Scope, flatten};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Marker {
+    /// `(count, randomness)`
+    Start,
+    /// `(tensor, axis, level)` gives one row of the tensor.
+    Enter,
+    /// `(row, level, count, axis)` gives all rows, stacked on the axis.
+    Leave,
+    End,
+}
+
+fn marker_named(name: &str) -> Option<Marker> {
+    Some(match name.strip_prefix("torch._functorch.predispatch.")? {
+        "_vmap_increment_nesting" => Marker::Start,
+        "_add_batch_dim" => Marker::Enter,
+        "_remove_batch_dim" => Marker::Leave,
+        "_vmap_decrement_nesting" => Marker::End,
+        _ => return None,
+    })
+}
+
+fn marker(node: &Node) -> Option<Marker> {
+    if let Target::Python(name) = &node.target { marker_named(name) } else { None }
+}
+
+pub fn is_marker(name: &str) -> bool {
+    marker_named(name).is_some()
+}
+
+pub fn starts_region(node: &Node) -> bool {
+    marker(node) == Some(Marker::Start)
+}
+
+/// One call's nodes. Those of a call inside it count as ordinary.
+#[derive(Default)]
+struct Region<'b> {
+    entering: Vec<&'b Node>,
+    ordinary: Vec<&'b Node>,
+    leaving: Vec<&'b Node>,
+    /// With both markers.
+    length: usize,
+}
+
+impl<'b> Region<'b> {
+    fn starting(nodes: &[&'b Node]) -> Result<Region<'b>> {
+        let (mut region, mut depth) = (Region::default(), 0);
+        for (position, &node) in nodes.iter().enumerate().skip(1) {
+            match (marker(node), depth) {
+                (Some(Marker::End), 0) => return Ok(Region { length: position + 1, ..region }),
+                (Some(Marker::Enter), 0) => region.entering.push(node),
+                (Some(Marker::Leave), 0) => region.leaving.push(node),
+                (marker, _) => {
+                    depth += i32::from(marker == Some(Marker::Start)) - i32::from(marker == Some(Marker::End));
+                    region.ordinary.push(node);
+                }
+            }
+        }
+        Err("a vmap call does not end in the graph where it starts".into())
+    }
+}
+
+fn name_of(argument: &Argument) -> Option<&str> {
+    if let Argument::Tensor(name) | Argument::Scalar(name) = argument { Some(name) } else { None }
+}
+
+fn read_by<'b>(nodes: &[&'b Node]) -> impl Iterator<Item = &'b Argument> {
+    nodes.iter().flat_map(|node| &node.inputs).flat_map(|(_, argument)| flatten(std::slice::from_ref(argument)))
+}
+
+fn defined_by<'b>(nodes: &[&'b Node]) -> impl Iterator<Item = &'b Argument> {
+    nodes.iter().flat_map(|node| flatten(&node.outputs))
+}
+
+fn input(node: &Node, position: usize) -> Result<&Argument> {
+    Ok(&node.inputs.get(position).ok_or(MALFORMED)?.1)
+}
+
+fn axis(scope: &Scope<'_>, node: &Node, position: usize, tensor: Var<'_>) -> Result<usize> {
+    Ok(wrap_axis(scope.evaluate(input(node, position)?)?.as_int().ok_or(MALFORMED)?, tensor.rank())?)
+}
+
+/// Lowers the call that starts at the first of `nodes`, and gives the number of nodes in it.
+/// `outputs` are read after the last of them.
+pub fn lower_region<'b>(scope: &mut Scope<'b>, nodes: &[&'b Node], outputs: &[&'b Argument]) -> Result<usize> {
+    let region = Region::starting(nodes)?;
+    let (inside, after) = nodes.split_at(region.length);
+    let (mut inputs, mut operands) = (Vec::new(), Vec::new());
+    for &node in &region.entering {
+        let operand = scope.named(input(node, 0)?)?;
+        let axis = axis(scope, node, 1, operand.read()?.as_tensor().ok_or(MALFORMED)?)?;
+        inputs.push(node.outputs.first().ok_or(MALFORMED)?);
+        operands.push((operand, Role::Rows(axis)));
+    }
+    let mut results = region.leaving.iter().map(|node| input(node, 0)).collect::<Result<Vec<_>>>()?;
+    let mut known = FxHashSet::from_iter(defined_by(inside).filter_map(name_of));
+    for argument in read_by(&region.ordinary).chain(results.iter().copied()) {
+        if name_of(argument).is_some_and(|name| known.insert(name)) {
+            inputs.push(argument);
+            operands.push((scope.named(argument)?, Role::Whole));
+        }
+    }
+    // What is the same for all rows may be read later without a marker.
+    let read_later = FxHashSet::from_iter(read_by(after).chain(outputs.iter().copied()).filter_map(name_of));
+    let escaping = defined_by(&region.ordinary).filter(|output| name_of(output).is_some_and(|name| read_later.contains(name)));
+    let escaping = Vec::from_iter(escaping);
+    results.extend(&escaping);
+
+    let body = Body { graph: scope.graph, inputs, nodes: region.ordinary, outputs: results };
+    let row = Subgraph::lower(scope.builder, scope.context.clone(), &body, &operands)?;
+    let mut stacks = run_rows(scope, nodes[0], &row)?.into_iter();
+    let targets = Vec::from_iter(defined_by(&region.leaving).chain(escaping));
+    let mut values = Vec::new();
+    for (position, output) in row.outputs.iter().enumerate() {
+        let stack = if let Output::Nothing = output { None } else { stacks.next() };
+        values.push(match (output, stack) {
+            (Output::Scalar(value), _) if row.is_known_outside(value) => Named::Scalar(value.clone()),
+            (Output::Scalar(_), Some(stack)) => Named::Scalar(stack.select(0, 0).item()),
+            (Output::Tensor(port), Some(stack)) => {
+                let value = match region.leaving.get(position) {
+                    Some(node) => stack.move_axis(0, axis(scope, node, 3, stack)?),
+                    None => stack.select(0, 0),
+                };
+                let layout = scope.layout_of(targets.get(position), value);
+                Named::Tensor(match port.and_then(|port| row.ports[port].alias.as_ref()) {
+                    Some(source) => source.view(value, layout),
+                    None => Alias::new(value, layout),
+                })
+            }
+            _ => Named::Nothing,
+        });
+    }
+    scope.check_builder()?;
+    scope.define_all(&targets, values)?;
+    Ok(region.length)
+}
+
+/// Gives the results stacked: from all rows at once where every primitive allows, else by a loop.
+fn run_rows<'b>(scope: &Scope<'b>, start: &Node, row: &Subgraph<'b>) -> Result<Vec<Var<'b>>> {
+    let builder = scope.builder;
+    let count: Size = scope.evaluate(input(start, 0)?)?.as_scalar().and_then(|count| count.as_size()).ok_or(MALFORMED)?;
+    let randomness = if let Argument::String(randomness) = input(start, 1)? { &**randomness } else { "" };
+    let differ = Vec::from_iter(row.ports.iter().map(|port| port.role != Role::Whole));
+    if row.written().any(|position| !differ[position]) {
+        return Err("a function under vmap writes to a tensor that all rows share".into());
+    }
+    let draws_differ = randomness == "different" && may_draw(&row.graph);
+    let at_once = if draws_differ { None } else { builder.vectorized(&row.graph, &differ, &count) };
+    let (last, stacks) = match at_once {
+        Some(graph) => {
+            let mut stacks = builder.inline(&graph, &row.values_with_rows(&count));
+            (stacks.split_off(row.result_count()), stacks)
+        }
+        None => {
+            let random_state = (randomness == "same").then(|| random_state(builder));
+            row.over_rows(builder, Rows { count, random_state, ..Rows::default() })?
+        }
+    };
+    row.write_all_back(&last)?;
+    Ok(stacks)
+}
+
+fn may_draw(graph: &Graph) -> bool {
+    graph.nodes.iter().any(|node| match &node.op {
+        Op::Kernel(call) => call.has_effect,
+        op => op.subgraphs().iter().any(may_draw),
+    })
+}
