@@ -54,6 +54,9 @@ pub struct Call<'b> {
     handled: Vec<Cell<bool>>,
     /// The storage under the first argument, if that is a saved tensor.
     pub backing: Option<Backing<'b>>,
+    /// The shape that the file records for each result, where its sizes are known by now. Empty
+    /// for a call that another lowering makes.
+    pub recorded_shapes: Vec<Option<Vec<Size>>>,
     updates: RefCell<Vec<(usize, Vec<Var<'b>>)>>,
 }
 
@@ -91,6 +94,7 @@ impl<'b> Call<'b> {
             arguments,
             handled,
             backing: None,
+            recorded_shapes: Vec::new(),
             updates: RefCell::default(),
         })
     }

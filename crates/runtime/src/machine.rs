@@ -146,6 +146,15 @@ impl<'a> Run<'a> {
                 numbers[0] = value;
                 Ok(())
             }
+            (ParameterKind::Scalar(_), Given::Tensor { dtype, shape: [], data, .. })
+                if dtype == dtype.category().widest() =>
+            {
+                numbers[0] = Number::read(dtype.category(), data.bytes());
+                Ok(())
+            }
+            (ParameterKind::Scalar(value), Given::Tensor { dtype, shape: [], .. }) => {
+                refuse(format!("is {dtype}, but it must be a scalar of type {}", value.category().widest()))
+            }
             (ParameterKind::Scalar(_), Given::Tensor { shape, .. }) => {
                 refuse(format!("has the shape {shape:?}, but it must be a scalar"))
             }

@@ -1,6 +1,7 @@
 //! Why something was refused.
 
 use std::fmt;
+use std::path::Path;
 
 use rushlight_runtime::Fault;
 
@@ -55,6 +56,10 @@ impl Error {
             }
             Fault::Memory(message) => Error::new(ErrorKind::Memory, message),
         }
+    }
+
+    pub(crate) fn in_file(self, path: &Path) -> Error {
+        Error::new(self.kind, format!("{}: {self}", path.display()))
     }
 
     /// No `what` has this name.

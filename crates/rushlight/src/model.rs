@@ -8,7 +8,7 @@ use rushlight_ir::State;
 use rushlight_pt2::Archive;
 use rushlight_runtime::Program;
 
-use crate::{Error, Options, Port, Result, Session, load};
+use crate::{Options, Port, Result, Session, load};
 
 /// A compiled model. It never changes, is cheap to clone, and can be shared between threads.
 ///
@@ -39,7 +39,7 @@ impl Model {
         let model = Archive::open(path)
             .map_err(load::read_error)
             .and_then(|archive| Model::compile(archive.into(), options));
-        model.map_err(|error| Error::new(error.kind(), format!("{}: {error}", path.display())))
+        model.map_err(|error| error.in_file(path))
     }
 
     /// Loads a copy of a file's bytes.

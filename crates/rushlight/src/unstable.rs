@@ -4,7 +4,7 @@ use std::path::Path;
 
 use rushlight_ir::{self as ir, Number};
 pub use rushlight_ops::Unsupported;
-use rushlight_pt2::{Archive, InputKind, Sample, WeightValue};
+use rushlight_pt2::{Archive, InputKind, Program, Sample, WeightValue};
 pub use rushlight_runtime::{MemoryUse, StepReport};
 
 use crate::{Error, Model, Options, Result, Session, Tensor, load};
@@ -17,8 +17,9 @@ pub enum Stage {
     Planned,
 }
 
-fn open(path: &Path) -> Result<Archive> {
-    Archive::open(path).map_err(load::read_error)
+fn read(path: &Path, options: &Options) -> Result<Program> {
+    let program = Archive::open(path).map_err(load::read_error).and_then(|archive| load::read(&archive, options));
+    program.map_err(|error| error.in_file(path))
 }
 
 /// The graph at a stage, as text. Later stages need not succeed.
@@ -26,7 +27,7 @@ pub fn graph_text(path: &Path, options: &Options, stage: Stage) -> Result<String
     if stage == Stage::Planned {
         return Ok(Model::load_with(path, options.clone())?.0.program.to_string());
     }
-    let program = load::read(&open(path)?, options)?;
+    let program = read(path, options)?;
     if stage == Stage::Saved {
         return Ok(program.graph.to_string());
     }
@@ -38,7 +39,7 @@ pub fn graph_text(path: &Path, options: &Options, stage: Stage) -> Result<String
 }
 
 pub fn unsupported(path: &Path, options: &Options) -> Result<Vec<Unsupported>> {
-    Ok(rushlight_ops::unsupported(&load::read(&open(path)?, options)?, load::registry()))
+    Ok(rushlight_ops::unsupported(&read(path, options)?, load::registry()))
 }
 
 pub struct WeightSummary {

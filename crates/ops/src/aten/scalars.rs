@@ -13,6 +13,8 @@ pub fn register(table: &mut Table<'_>) {
     register_geometry(table);
     register_values(table);
     register_assertions(table);
+    table.op("set.source_Tensor", |c| c.input().and(c.tensor("source")));
+    table.op("set", |c| Ok(c.builder.full(c.input()?.dtype(), &[Size::ZERO], 0)));
     table.multi("_print", |c| {
         let mut line = Line::new(c.builder);
         line.text(&c.string("s")?);

@@ -24,6 +24,8 @@ struct Storage<'b> {
     /// The number of writes so far.
     version: Cell<usize>,
     layout: Layout,
+    /// Whether it is an input's or a weight's.
+    outlives_call: bool,
 }
 
 /// A tensor of the saved program.
@@ -41,13 +43,26 @@ pub struct Alias<'b> {
 impl<'b> Alias<'b> {
     /// A tensor with a storage of its own.
     pub fn new(value: Var<'b>, layout: Layout) -> Alias<'b> {
+        Alias::with_storage(value, layout, false)
+    }
+
+    /// An input or a weight.
+    pub fn external(value: Var<'b>, layout: Layout) -> Alias<'b> {
+        Alias::with_storage(value, layout, true)
+    }
+
+    fn with_storage(value: Var<'b>, layout: Layout, outlives_call: bool) -> Alias<'b> {
         let storage =
-            Rc::new(Storage { root: value.into(), version: 0.into(), layout: layout.clone() });
+            Rc::new(Storage { root: value.into(), version: 0.into(), layout: layout.clone(), outlives_call });
         Alias { storage, views: Some(Rc::default()), cached: Rc::new((value, 0).into()), layout }
     }
 
     pub fn root(&self) -> (Var<'b>, &Layout) {
         (self.storage.root.get(), &self.storage.layout)
+    }
+
+    pub fn outlives_call(&self) -> bool {
+        self.storage.outlives_call
     }
 
     pub fn was_written(&self) -> bool {

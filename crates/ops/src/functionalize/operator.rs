@@ -25,9 +25,6 @@ const RESHAPES_IN_PLACE: [&str; 8] = [
     "unsqueeze_",
 ];
 
-/// In-place operators after which their argument may lie in another storage.
-const REBINDS: [&str; 3] = ["resize_", "resize_as_", "set_"];
-
 /// An argument's value, and the saved tensors in it.
 #[derive(Clone)]
 pub struct Operand<'b> {
@@ -52,7 +49,7 @@ enum Aliasing<'b> {
     Written(Vec<Alias<'b>>),
     /// Each result is a view of this.
     View(Alias<'b>),
-    /// The result is a view of whichever of these it rearranges.
+    /// The result is a view of one of these if it only rearranges that, and else new.
     Rebound(Vec<Alias<'b>>),
     /// A result is a view of one of these if the recorded strides agree, and else new.
     Possible(Vec<Alias<'b>>),
@@ -122,6 +119,8 @@ impl<'b> Scope<'b> {
         {
             call.backing = aliases_at(&operands, 0).first().and_then(|alias| self.backing(alias));
         }
+        let shape_of = |output: &&Argument| self.translate_all(&self.recorded(output)?.layout.shape);
+        call.recorded_shapes = outputs.iter().map(shape_of).collect();
         let lowered = call.lower()?;
         for (position, values) in lowered.updates {
             let mut updates = aliases_at(&operands, position).iter().zip(values);
@@ -156,7 +155,13 @@ impl<'b> Scope<'b> {
             return Ok(Aliasing::Possible(aliases_where(&|position| !copies && stays(position))));
         }
         Ok(match schema.kind() {
-            Kind::Inplace if REBINDS.contains(&schema.name()) => Aliasing::Rebound(aliases_where(&|_| true)),
+            Kind::Inplace if schema.name().starts_with("resize") => Aliasing::Rebound(aliases_at(operands, 0).to_vec()),
+            Kind::Inplace if schema.name() == "set_" => {
+                if aliases_at(operands, 0).iter().any(Alias::outlives_call) {
+                    return Err("an input or a weight cannot be given another storage; use copy_".into());
+                }
+                Aliasing::Rebound(aliases_at(operands, 1).to_vec())
+            }
             Kind::Inplace if !RESHAPES_IN_PLACE.contains(&schema.name()) => {
                 Aliasing::Written(aliases_at(operands, 0).to_vec())
             }

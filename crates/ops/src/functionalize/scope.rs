@@ -3,7 +3,7 @@
 use rushlight_backend::Registry;
 use rushlight_ir::{Builder, Expr, Layout, Size, Symbol, Var};
 use rushlight_pt2::{Argument, Graph, Node, Target, TensorMeta};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::alias::Alias;
 use super::higher_order::{self, Site, vmap};
@@ -53,6 +53,8 @@ pub struct Scope<'b> {
     pub context: Context<'b>,
     pub graph: &'b Graph,
     names: FxHashMap<&'b str, Named<'b>>,
+    /// The names that some node or output reads.
+    read: FxHashSet<&'b str>,
 }
 
 impl<'b> Named<'b> {
@@ -87,9 +89,18 @@ pub fn flatten(arguments: &[Argument]) -> Vec<&Argument> {
     items.flatten().collect()
 }
 
+pub fn name_of(argument: &Argument) -> Option<&str> {
+    if let Argument::Tensor(name) | Argument::Scalar(name) = argument { Some(name) } else { None }
+}
+
+/// The arguments that some nodes read.
+pub fn read_by<'b>(nodes: &[&'b Node]) -> impl Iterator<Item = &'b Argument> {
+    nodes.iter().flat_map(|node| &node.inputs).flat_map(|(_, argument)| flatten(std::slice::from_ref(argument)))
+}
+
 impl<'b> Scope<'b> {
     pub fn new(builder: &'b Builder, context: Context<'b>, graph: &'b Graph) -> Scope<'b> {
-        Scope { builder, context, graph, names: FxHashMap::default() }
+        Scope { builder, context, graph, names: FxHashMap::default(), read: FxHashSet::default() }
     }
 
     /// Lowers the graph's nodes on these inputs, and gives its outputs.
@@ -98,6 +109,7 @@ impl<'b> Scope<'b> {
     }
 
     pub fn run_body(&mut self, body: &Body<'b>, inputs: Vec<Named<'b>>) -> Result<Vec<Named<'b>>> {
+        self.read.extend(read_by(&body.nodes).chain(body.outputs.iter().copied()).filter_map(name_of));
         self.define_all(&body.inputs, inputs)?;
         let mut rest = &body.nodes[..];
         while let Some(&node) = rest.first() {
@@ -116,8 +128,20 @@ impl<'b> Scope<'b> {
 
     fn lower_node(&mut self, node: &'b Node) -> Result<()> {
         let outputs = flatten(&node.outputs);
-        let results = self.call(&node.target, &node.inputs, &outputs)?;
+        let mut results = self.call(&node.target, &node.inputs, &outputs)?;
         self.check_builder()?;
+        let is_token = |position| position == 0 && matches!(&node.target, Target::HigherOrder(_));
+        for (position, (output, result)) in outputs.iter().zip(&mut results).enumerate() {
+            let is_read = name_of(output).is_some_and(|name| self.read.contains(name));
+            match result {
+                // Side results, such as saved statistics, differ from one device to another.
+                Named::Tensor(_) if !is_read && position > 0 => *result = Named::Nothing,
+                Named::Nothing if is_read && !is_token(position) => {
+                    return Err(format!("result {position} is not supported").into());
+                }
+                _ => {}
+            }
+        }
         self.define_all(&outputs, results)
     }
 
@@ -197,12 +221,14 @@ impl<'b> Scope<'b> {
         size.substitute(&|symbol| self.context.symbols.get(symbol.index())?.clone())
     }
 
+    pub fn translate_all(&self, sizes: &[Size]) -> Option<Vec<Size>> {
+        sizes.iter().map(|size| self.translate(size)).collect()
+    }
+
     pub fn translate_layout(&self, layout: &Layout) -> Option<Layout> {
-        let all =
-            |sizes: &[Size]| sizes.iter().map(|size| self.translate(size)).collect::<Option<_>>();
         Some(Layout {
-            shape: all(&layout.shape)?,
-            strides: all(&layout.strides)?,
+            shape: self.translate_all(&layout.shape)?,
+            strides: self.translate_all(&layout.strides)?,
             offset: self.translate(&layout.offset)?,
         })
     }

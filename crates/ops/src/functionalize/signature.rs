@@ -111,7 +111,7 @@ fn add_parameter<'b>(
             meta.layout.shape.iter().for_each(|size| size.for_each_symbol(&mut bind));
             let kind = ParameterKind::Tensor(builder.graph().inputs.len());
             let input = builder.input(Type::new(meta.dtype, &meta.layout.shape));
-            (name.clone(), kind, Named::Tensor(Alias::new(input, meta.layout.clone())))
+            (name.clone(), kind, Named::Tensor(Alias::external(input, meta.layout.clone())))
         }
         (_, Argument::Scalar(name)) => {
             let value = program.graph.scalars.get(name).ok_or_else(|| unrecorded(name))?;
@@ -214,7 +214,7 @@ impl<'b> Weights<'b> {
                 || Tensor::contiguous(tensor.dtype(), vec![elements], tensor.storage().clone());
             let initial = sole.clone().or_else(flat).expect("the elements fill the storage");
             let constant = self.builder.constant(initial.clone());
-            let root = Alias::new(constant, initial.layout());
+            let root = Alias::external(constant, initial.layout());
             self.payloads.push(Payload {
                 constant,
                 root,

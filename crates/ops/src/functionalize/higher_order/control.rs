@@ -106,7 +106,7 @@ pub fn while_loop_stacked<'b>(site: &Site<'_, 'b>) -> Result<Vec<Named<'b>>> {
         nested.inline(&condition.graph, inputs);
         nested.inline(&body.graph, inputs)
     });
-    let (last, stacks) = body.over_rows(builder, Rows { count: count.clone(), ..Rows::default() })?;
+    let (last, stacks) = body.over_rows(builder, Rows::new(count.clone()))?;
     condition.trip(builder, &last);
     body.write_all_back(&last)?;
     // With no trip, the initial values make the only row.
@@ -160,7 +160,7 @@ pub fn associative_scan<'b>(site: &Site<'_, 'b>) -> Result<Vec<Named<'b>>> {
     if body.written().next().is_some() {
         return Err("the function of an associative scan writes to an operand".into());
     }
-    let (_, tails) = body.over_rows(builder, Rows { count: row_count(&body)?, ..Rows::default() })?;
+    let (_, tails) = body.over_rows(builder, Rows::new(row_count(&body)?))?;
     let joined = heads.iter().zip(tails).map(|(&head, tail)| builder.concat(&[head, tail], 0).move_axis(0, axis.unwrap_or(0)));
     body.name_results(site.scope, site.outputs, &Vec::from_iter(joined))
 }

@@ -10,7 +10,7 @@ use crate::functionalize::operator::{Operand, Operands};
 use crate::functionalize::scope::Named;
 
 fn written_positions(schema: &Schema) -> impl Iterator<Item = usize> {
-    let is_written = |position: &usize| schema.arguments()[*position].alias.as_ref().is_some_and(|alias| alias.is_write());
+    let is_written = |position: &usize| schema.arguments()[*position].is_written();
     (0..schema.arguments().len()).filter(is_written)
 }
 

@@ -73,7 +73,7 @@ impl<'b> Subgraph<'b> {
             };
             let input = nested.input(Type { dtype: value.dtype(), shape });
             ports.push(Port { value, role, alias: alias.cloned() });
-            inner_ports.push(Alias::new(input, scope.layout_of(name, input)));
+            inner_ports.push(Alias::external(input, scope.layout_of(name, input)));
             Ok(inner_ports[inner_ports.len() - 1].clone())
         };
         for (position, (operand, role)) in operands.iter().enumerate() {
@@ -236,13 +236,19 @@ impl<'b> Subgraph<'b> {
 }
 
 /// How [`Subgraph::over_rows`] goes through them.
-#[derive(Default)]
 pub struct Rows<'b> {
     pub count: Size,
     pub reverse: bool,
     pub first_stacked: usize,
     /// A state from which every trip starts its random draws.
     pub random_state: Option<Var<'b>>,
+}
+
+impl Rows<'_> {
+    /// From the first to the last, with every result stacked.
+    pub fn new(count: Size) -> Self {
+        Rows { count, reverse: false, first_stacked: 0, random_state: None }
+    }
 }
 
 fn with_row<'b>(stack: Var<'b>, position: &Size, row: Var<'b>) -> Var<'b> {

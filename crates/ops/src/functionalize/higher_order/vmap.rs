@@ -9,7 +9,7 @@ use super::wrappers::random_state;
 use super::{MALFORMED, Result};
 use crate::call::wrap_axis;
 use crate::functionalize::alias::Alias;
-use crate::functionalize::scope::{Body, Named, Scope, flatten};
+use crate::functionalize::scope::{Body, Named, Scope, flatten, name_of, read_by};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Marker {
@@ -70,14 +70,6 @@ impl<'b> Region<'b> {
         }
         Err("a vmap call does not end in the graph where it starts".into())
     }
-}
-
-fn name_of(argument: &Argument) -> Option<&str> {
-    if let Argument::Tensor(name) | Argument::Scalar(name) = argument { Some(name) } else { None }
-}
-
-fn read_by<'b>(nodes: &[&'b Node]) -> impl Iterator<Item = &'b Argument> {
-    nodes.iter().flat_map(|node| &node.inputs).flat_map(|(_, argument)| flatten(std::slice::from_ref(argument)))
 }
 
 fn defined_by<'b>(nodes: &[&'b Node]) -> impl Iterator<Item = &'b Argument> {
@@ -165,7 +157,7 @@ fn run_rows<'b>(scope: &Scope<'b>, start: &Node, row: &Subgraph<'b>) -> Result<V
         }
         None => {
             let random_state = (randomness == "same").then(|| random_state(builder));
-            row.over_rows(builder, Rows { count, random_state, ..Rows::default() })?
+            row.over_rows(builder, Rows { random_state, ..Rows::new(count) })?
         }
     };
     row.write_all_back(&last)?;

@@ -1,0 +1,109 @@
+"""Writes that must reach other views of a storage, scalars, and assertions."""
+
+import torch
+from torch import Tensor, nn
+from torch._higher_order_ops import while_loop
+from torch.export import Dim
+
+from scripts.recorded import Fails, case, floats, ints, tensor, uniform
+
+ROWS = {0: Dim.DYNAMIC}
+
+
+def through_views(x: Tensor) -> tuple[Tensor, ...]:
+    column, flat = x.t()[1], x.view(-1)
+    x.diagonal().mul_(2)
+    flat[::2] += 1
+    return column * 1, x.t().reshape(-1).neg_(), x.contiguous().add_(1) * 1
+
+
+case("views", through_views, floats(3, 3), decomposed=True)
+
+
+def through_parts(z: Tensor) -> tuple[Tensor, ...]:
+    real, conjugate = z.real, z.conj()
+    z.imag[0] = 5
+    torch.view_as_real(z)[1].mul_(2)
+    conjugate[2] = 1j
+    return real * 1, conjugate * 1
+
+
+case("complex_parts", through_parts, floats(3, dtype=torch.cfloat))
+case("bits", lambda x: x.view(torch.int32)[1:].bitwise_and_(0x7FFFFFFF) * 1, floats(4))
+
+
+def rebound(x: Tensor) -> Tensor:
+    source = x + 1
+    torch.empty(0).set_(source).mul_(2)
+    return source
+
+
+case("set", rebound, floats(3))
+
+
+class Counter(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("total", torch.zeros(2))
+
+    def forward(self, x: Tensor) -> Tensor:
+        self.total += x
+        return self.total * 2
+
+
+case("state", Counter(), floats(2), then=[(floats(2),), (floats(2),)], decomposed=True)
+
+
+def in_branch(x: Tensor) -> Tensor:
+    with torch.no_grad():
+        return torch.cond(x.sum() > 0, lambda x: x.add_(1) * 2, lambda x: x - 1, (x,))
+
+
+case("write_in_branch", in_branch, uniform(3), then=[(-uniform(3),)])
+
+
+def in_loop(count: Tensor, x: Tensor) -> tuple[Tensor, ...]:
+    def trip(i: Tensor) -> tuple[Tensor]:
+        x.mul_(2)
+        return (i - 1,)
+
+    with torch.no_grad():
+        return while_loop(lambda i: i > 0, trip, (count,))
+
+
+case("write_in_loop", in_loop, tensor(3), floats(2), then=[(tensor(0), floats(2))])
+
+
+def from_sizes(x: Tensor) -> tuple[object, ...]:
+    n = x.shape[0]
+    return n // 2, -n % 3, n / 4, n > 3, torch.sym_max(n, 4), x * n**0.5, x.t().stride(1)
+
+
+case("sizes", from_sizes, floats(5, 2), dynamic=[ROWS], then=[(floats(3, 2),)])
+case("item", lambda x, k: x * (k.item() + 1), floats(2), tensor(1.5), then=[(floats(2), tensor(-3.0))])
+
+
+def checked(x: Tensor, k: Tensor) -> Tensor:
+    length = k.item()
+    torch._check(length >= 1)
+    torch._check(length <= x.shape[0])
+    return x[:length]
+
+
+case(
+    "check",
+    checked,
+    floats(4),
+    tensor(2),
+    then=[Fails("assertion", floats(4), tensor(0)), (floats(4), tensor(4))],
+)
+
+
+def asserted(x: Tensor) -> Tensor:
+    torch._assert_async((x > 0).all(), "weights must be positive")
+    return x.log()
+
+
+case("assert", asserted, uniform(2), then=[Fails("be positive", -uniform(2)), (uniform(2),)])
+same = ints(3)
+case("equal", torch.ops.aten.equal.default, same, same.clone(), then=[(same, same + 1)])
