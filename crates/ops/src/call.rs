@@ -122,7 +122,12 @@ impl<'b> Call<'b> {
     }
 
     /// As [`Call::delegate`], outside any call.
-    pub fn lower_named(builder: &'b Builder, registry: &'b Registry, name: &str, arguments: &[Arg<'b>]) -> Result<Vec<Arg<'b>>> {
+    pub fn lower_named(
+        builder: &'b Builder,
+        registry: &'b Registry,
+        name: &str,
+        arguments: &[Arg<'b>],
+    ) -> Result<Vec<Arg<'b>>> {
         let name = if name.contains("::") { name.into() } else { ["aten::", name].concat() };
         let schema = registry.schema(&name).ok_or_else(|| format!("{name} is not defined"))?;
         let given = (0..schema.arguments().len())

@@ -55,12 +55,21 @@ impl<'b> Line<'b> {
 
     fn end_text(&mut self) {
         let text = std::mem::take(&mut self.pending);
-        self.parts.push(self.builder.constant(Tensor::from_values(DType::U8, &[text.len()], text.as_bytes())));
+        self.parts.push(self.builder.constant(Tensor::from_values(
+            DType::U8,
+            &[text.len()],
+            text.as_bytes(),
+        )));
     }
 
     pub fn print(mut self) {
         self.text("\n");
         self.end_text();
-        self.builder.effect("reference::print", &self.parts, &self.notations, vec![Type::new(DType::U8, [0])]);
+        self.builder.effect(
+            "reference::print",
+            &self.parts,
+            &self.notations,
+            vec![Type::new(DType::U8, [0])],
+        );
     }
 }

@@ -7,7 +7,7 @@ use rushlight_ir::SourceLine;
 use rushlight_pt2::{Argument, Graph, Program, Target};
 use rushlight_schema::Schema;
 
-use crate::functionalize::{higher_order, python};
+use crate::functionalize::{INNER_TENSOR, higher_order, python};
 use crate::table::lowering_of;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,7 +21,7 @@ pub struct Unsupported {
 }
 
 pub fn is_supported(registry: &Registry, schema: &Schema) -> bool {
-    lowering_of(registry, schema).is_some()
+    schema.full_name() == INNER_TENSOR || lowering_of(registry, schema).is_some()
 }
 
 /// The unsupported operators, by name.
@@ -66,10 +66,15 @@ fn objection(target: &Target, registry: &Registry) -> Option<(String, &'static s
             let remedy = higher_order::remedy(name).unwrap_or(DECOMPOSE);
             higher_order::find(name).is_none().then(|| (format!("higher_order::{name}"), remedy))
         }
-        Target::Python(name) if higher_order::vmap::is_marker(name) || python::find(name).is_some() => None,
-        Target::Python(name) if name.starts_with("torch._functorch.") => {
-            Some((name.clone(), "call run_decompositions() before saving, which writes out jvp and grad"))
+        Target::Python(name)
+            if higher_order::vmap::is_marker(name) || python::find(name).is_some() =>
+        {
+            None
         }
+        Target::Python(name) if name.starts_with("torch._functorch.") => Some((
+            name.clone(),
+            "call run_decompositions() before saving, which writes out jvp and grad",
+        )),
         Target::Python(name) => Some((name.clone(), DECOMPOSE)),
         Target::Operator { name, overload } => match registry.catalog().get(name, overload) {
             Some(schema) => {

@@ -153,7 +153,10 @@ impl<'a> Run<'a> {
                 Ok(())
             }
             (ParameterKind::Scalar(value), Given::Tensor { dtype, shape: [], .. }) => {
-                refuse(format!("is {dtype}, but it must be a scalar of type {}", value.category().widest()))
+                refuse(format!(
+                    "is {dtype}, but it must be a scalar of type {}",
+                    value.category().widest()
+                ))
             }
             (ParameterKind::Scalar(_), Given::Tensor { shape, .. }) => {
                 refuse(format!("has the shape {shape:?}, but it must be a scalar"))

@@ -8,7 +8,7 @@ use rushlight_ir::State;
 use rushlight_pt2::Archive;
 use rushlight_runtime::Program;
 
-use crate::{Options, Port, Result, Session, load};
+use crate::{Error, Options, Port, Result, Session, load};
 
 /// A compiled model. It never changes, is cheap to clone, and can be shared between threads.
 ///

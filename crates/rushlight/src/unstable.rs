@@ -18,7 +18,9 @@ pub enum Stage {
 }
 
 fn read(path: &Path, options: &Options) -> Result<Program> {
-    let program = Archive::open(path).map_err(load::read_error).and_then(|archive| load::read(&archive, options));
+    let program = Archive::open(path)
+        .map_err(load::read_error)
+        .and_then(|archive| load::read(&archive, options));
     program.map_err(|error| error.in_file(path))
 }
 

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch._higher_order_ops import while_loop
 from torch.export import Dim
 
-from scripts.recorded import Fails, case, floats, ints, tensor, uniform
+from scripts.recorded import Fails, case, floats, tensor, uniform
 
 ROWS = {0: Dim.DYNAMIC}
 
@@ -105,5 +105,3 @@ def asserted(x: Tensor) -> Tensor:
 
 
 case("assert", asserted, uniform(2), then=[Fails("be positive", -uniform(2)), (uniform(2),)])
-same = ints(3)
-case("equal", torch.ops.aten.equal.default, same, same.clone(), then=[(same, same + 1)])

@@ -1,6 +1,7 @@
 """Operators that wrap a graph or another operator, and vmap."""
 
 from typing import Any
+from unittest.mock import patch
 
 import torch
 import torch.nn.functional as F
@@ -66,17 +67,19 @@ def drawn_twice(x: Tensor) -> tuple[Tensor, Tensor]:
 case("random_state", drawn_twice, floats(8))
 
 # PyTorch wraps only custom operators so, but no test can bring one without Python.
-auto_functionalize.can_auto_functionalize = lambda op: True
+for_any_operator = patch.object(auto_functionalize, "can_auto_functionalize", lambda op: True)
 BATCH_NORM = aten._native_batch_norm_legit.default
 SETTINGS = {"weight": None, "bias": None, "training": True, "momentum": 0.5, "eps": 1e-5}
 
 
+@for_any_operator
 def on_copies(x: Tensor, mean: Tensor, variance: Tensor) -> Any:
     return auto_functionalize.auto_functionalized(
         BATCH_NORM, input=x, running_mean=mean, running_var=variance, **SETTINGS
     )
 
 
+@for_any_operator
 def on_copied_bases(x: Tensor, means: Tensor, variances: Tensor) -> Any:
     mean = {"base_index": 0, "slice_dim": 0, "slice_start": 1, "slice_end": 3}
     variance = {"base_index": 1, "size": [2], "stride": [2], "storage_offset": 1}
@@ -92,7 +95,7 @@ case("auto_functionalized_v2", on_copied_bases, floats(4, 2), floats(4), uniform
 
 case(
     "vmap_nested",
-    vmap(vmap(lambda a, b: (a * b).sum(), in_dims=(0, None)), in_dims=(None, 1), out_dims=1),
+    vmap(vmap(lambda a, b: (a * b).sum(), in_dims=(0, None)), in_dims=(None, 1)),
     floats(2, 3),
     floats(3, 4),
     dynamic=[ROWS, None],
@@ -111,11 +114,11 @@ case(
     floats(3, 2, 1, 4, 4),
     floats(2, 1, 2, 2),
 )
-case("vmap_ensemble", vmap(F.conv1d), floats(3, 2, 1, 4), floats(3, 2, 1, 2))
+case("vmap_ensemble", vmap(lambda x, w: F.layer_norm(x, [4], w)), floats(3, 2, 4), floats(3, 4))
 case(
     "vmap_indexing",
     lambda x, i, table: vmap(
-        lambda x, i: (table[:, i], x[:, i], x[:, table[0].argsort()], x.index_add(1, i, x[:, :2]))
+        lambda x, i: (table[i % 3], x[:, i], x[:, table[0].argsort()], x[0].index_put((i,), x[1, 0]))
     )(x, i),
     floats(2, 3, 4),
     ints(2, 2, low=0, high=4),

@@ -98,7 +98,8 @@ impl Builder {
         body.inputs = pick(&body.inputs, &order);
         condition.inputs = pick(&condition.inputs, &order);
         let types = carried.iter().map(|&position| operands[position].ty()).collect();
-        let last = self.node(Op::While(Box::new([condition, body])), &pick(operands, &order), types);
+        let last =
+            self.node(Op::While(Box::new([condition, body])), &pick(operands, &order), types);
         let mut results = operands.to_vec();
         carried.into_iter().zip(last).for_each(|(position, value)| results[position] = value);
         results

@@ -13,7 +13,11 @@ struct Rows<'b> {
 impl<'b> Rows<'b> {
     /// The value with the added axis in either case.
     fn stacked(self, count: &Size) -> Var<'b> {
-        if self.differ { self.value } else { self.value.expand(&with_rows(count, &self.value.shape())) }
+        if self.differ {
+            self.value
+        } else {
+            self.value.expand(&with_rows(count, &self.value.shape()))
+        }
     }
 }
 
@@ -50,7 +54,8 @@ fn for_all_rows<'b>(op: &Op, inputs: &[Rows<'b>], row: &Type, count: &Size) -> O
     let result = Type::new(row.dtype, with_rows(count, &row.shape));
     let differ_from = |start: usize| inputs[start..].iter().any(|input| input.differ);
     let values = || Vec::from_iter(inputs.iter().map(|input| input.value));
-    let stacked = |start: usize| Vec::from_iter(inputs[start..].iter().map(|input| input.stacked(count)));
+    let stacked =
+        |start: usize| Vec::from_iter(inputs[start..].iter().map(|input| input.stacked(count)));
     // Rows join the batch axis that the primitive already has.
     let in_batch = |joined: usize| {
         let mut operands = values();
@@ -74,14 +79,19 @@ fn for_all_rows<'b>(op: &Op, inputs: &[Rows<'b>], row: &Type, count: &Size) -> O
             first.move_axis(0, axis).index(indexing, &own_indices(1)).move_axis(axis, 0)
         }
         Op::Scatter { indexing: indexing @ Indexing { axis, .. }, combine } => {
-            let [data, updates] = [0, 1].map(|position| inputs[position].stacked(count).move_axis(0, axis));
+            let [data, updates] =
+                [0, 1].map(|position| inputs[position].stacked(count).move_axis(0, axis));
             data.scatter(indexing, &own_indices(2), updates, combine).move_axis(axis, 0)
         }
-        Op::MatMul if !differ_from(1) && inputs[1].value.rank() == 2 => builder.op(Op::MatMul, &values(), result),
+        Op::MatMul if !differ_from(1) && inputs[1].value.rank() == 2 => {
+            builder.op(Op::MatMul, &values(), result)
+        }
         Op::MatMul => {
             let [a, b] = [0, 1].map(|position| inputs[position].stacked(count));
             let matrix = &b.shape()[b.rank() - 2..];
-            let b = b.reshape(&[&b.shape()[..1], &vec![Size::ONE; a.rank() - b.rank()], &b.shape()[1..]].concat());
+            let b = b.reshape(
+                &[&b.shape()[..1], &vec![Size::ONE; a.rank() - b.rank()], &b.shape()[1..]].concat(),
+            );
             let b = b.expand(&[&a.shape()[..a.rank() - 2], matrix].concat());
             builder.op(Op::MatMul, &[a, b], result)
         }

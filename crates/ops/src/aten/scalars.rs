@@ -1,6 +1,8 @@
 //! Operators that give Python scalars, assertions, and printing.
 
-use rushlight_ir::{BinaryOperator, DType, Expr, Layout, Message, Reduction, Size, UnaryOperator, Var};
+use rushlight_ir::{
+    BinaryOperator, DType, Expr, Layout, Message, Reduction, Size, UnaryOperator, Var,
+};
 use rushlight_pt2::MemoryFormat;
 
 use crate::Result;
@@ -24,7 +26,11 @@ pub fn register(table: &mut Table<'_>) {
 }
 
 /// An operator that gives one scalar.
-fn scalar(table: &mut Table<'_>, names: &str, lower: impl for<'b> Fn(&Call<'b>) -> Result<Expr> + Send + Sync + 'static) {
+fn scalar(
+    table: &mut Table<'_>,
+    names: &str,
+    lower: impl for<'b> Fn(&Call<'b>) -> Result<Expr> + Send + Sync + 'static,
+) {
     table.general(names, move |c| Ok(vec![lower(c)?.into()]));
 }
 
@@ -32,11 +38,15 @@ fn register_geometry(table: &mut Table<'_>) {
     table.general("sym_size.int size.int sym_size size", |c| per_axis(c, c.input()?.shape()));
     scalar(table, "sym_numel numel", |c| Ok(c.input()?.count().into()));
     scalar(table, "dim", |c| Ok(c.input()?.rank().into()));
-    scalar(table, "is_same_size", |c| Ok(all_equal(&c.input()?.shape(), &c.tensor("other")?.shape())));
+    scalar(table, "is_same_size", |c| {
+        Ok(all_equal(&c.input()?.shape(), &c.tensor("other")?.shape()))
+    });
     scalar(table, "is_complex", |c| Ok(c.input()?.dtype().is_complex().into()));
     scalar(table, "is_floating_point", |c| Ok(c.input()?.dtype().is_float().into()));
 
-    table.general("sym_stride.int stride.int sym_stride stride", |c| per_axis(c, traced_layout(c)?.strides));
+    table.general("sym_stride.int stride.int sym_stride stride", |c| {
+        per_axis(c, traced_layout(c)?.strides)
+    });
     scalar(table, "sym_storage_offset storage_offset", |c| Ok(traced_layout(c)?.offset.into()));
     scalar(table, "sym_is_contiguous is_contiguous is_contiguous.memory_format", is_contiguous);
     table.reads_strides(
@@ -71,25 +81,39 @@ fn is_contiguous(c: &Call<'_>) -> Result<Expr> {
     let layout = traced_layout(c)?;
     let mut order = Vec::from_iter(0..layout.shape.len());
     match (c.arg("memory_format"), order.len()) {
-        (Arg::MemoryFormat(MemoryFormat::ChannelsLast), 4) | (Arg::MemoryFormat(MemoryFormat::ChannelsLast3d), 5) => order[1..].rotate_left(1),
-        (Arg::MemoryFormat(MemoryFormat::ChannelsLast | MemoryFormat::ChannelsLast3d), _) => return Ok(false.into()),
+        (Arg::MemoryFormat(MemoryFormat::ChannelsLast), 4)
+        | (Arg::MemoryFormat(MemoryFormat::ChannelsLast3d), 5) => order[1..].rotate_left(1),
+        (Arg::MemoryFormat(MemoryFormat::ChannelsLast | MemoryFormat::ChannelsLast3d), _) => {
+            return Ok(false.into());
+        }
         _ => {}
     }
     let dense = Layout::dense(&layout.shape, &order);
     let fits = |axis: usize| {
-        Expr::select(Expr::equal(&layout.shape[axis], 1), true, Expr::equal(&layout.strides[axis], &dense.strides[axis]))
+        Expr::select(
+            Expr::equal(&layout.shape[axis], 1),
+            true,
+            Expr::equal(&layout.strides[axis], &dense.strides[axis]),
+        )
     };
-    Ok(Expr::select(Expr::equal(layout.count(), 0), true, order.into_iter().map(fits).fold(true.into(), both)))
+    Ok(Expr::select(
+        Expr::equal(layout.count(), 0),
+        true,
+        order.into_iter().map(fits).fold(true.into(), both),
+    ))
 }
 
 fn register_values(table: &mut Table<'_>) {
     scalar(table, "item _local_scalar_dense", |c| Ok(c.input()?.item()));
     scalar(table, "is_nonzero Bool.Tensor", |c| Ok(c.input()?.cast(DType::Bool).item()));
-    scalar(table, "Int.Tensor IntImplicit", |c| Ok(Expr::unary(UnaryOperator::Trunc, c.input()?.item())));
+    scalar(table, "Int.Tensor IntImplicit", |c| {
+        Ok(Expr::unary(UnaryOperator::Trunc, c.input()?.item()))
+    });
     scalar(table, "Float.Tensor FloatImplicit", |c| Ok(c.input()?.cast(DType::F64).item()));
     scalar(table, "equal", equal);
     scalar(table, "allclose", |c| {
-        let arguments = Vec::from_iter((0..c.schema.arguments().len()).map(|at| c.arg_at(at).clone()));
+        let arguments =
+            Vec::from_iter((0..c.schema.arguments().len()).map(|at| c.arg_at(at).clone()));
         Ok(all(c.aten("isclose", &arguments)?))
     });
 }
@@ -107,11 +131,19 @@ fn equal(c: &Call<'_>) -> Result<Expr> {
     // Sizes may still differ when the model runs, so only what both have is compared.
     let length = a.count().minimum(b.count());
     let sides = promote_all(&[a, b].map(|side| side.flatten().slice(0, 0, &length, 1)))?;
-    Ok(Expr::binary(BinaryOperator::And, same_shape, all(sides[0].widened().equals(sides[1].widened()))))
+    Ok(Expr::binary(
+        BinaryOperator::And,
+        same_shape,
+        all(sides[0].widened().equals(sides[1].widened())),
+    ))
 }
 
 /// The functional forms pass on a token that orders them.
-fn assertion(table: &mut Table<'_>, names: &str, check: impl for<'b> Fn(&Call<'b>) -> Result<()> + Send + Sync + 'static) {
+fn assertion(
+    table: &mut Table<'_>,
+    names: &str,
+    check: impl for<'b> Fn(&Call<'b>) -> Result<()> + Send + Sync + 'static,
+) {
     table.multi(names, move |c| {
         check(c)?;
         Ok(Vec::from_iter(c.optional("dep_token", Call::tensor)?))
@@ -140,7 +172,11 @@ fn register_assertions(table: &mut Table<'_>) {
         }
     });
     assertion(table, "sym_constrain_range _functional_sym_constrain_range", |c| constrain(c, None));
-    assertion(table, "sym_constrain_range_for_size _functional_sym_constrain_range_for_size", |c| constrain(c, Some(0.into())));
+    assertion(
+        table,
+        "sym_constrain_range_for_size _functional_sym_constrain_range_for_size",
+        |c| constrain(c, Some(0.into())),
+    );
 }
 
 fn constrain(c: &Call<'_>, default_least: Option<Expr>) -> Result<()> {

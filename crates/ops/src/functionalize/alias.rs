@@ -52,8 +52,12 @@ impl<'b> Alias<'b> {
     }
 
     fn with_storage(value: Var<'b>, layout: Layout, outlives_call: bool) -> Alias<'b> {
-        let storage =
-            Rc::new(Storage { root: value.into(), version: 0.into(), layout: layout.clone(), outlives_call });
+        let storage = Rc::new(Storage {
+            root: value.into(),
+            version: 0.into(),
+            layout: layout.clone(),
+            outlives_call,
+        });
         Alias { storage, views: Some(Rc::default()), cached: Rc::new((value, 0).into()), layout }
     }
 
@@ -95,7 +99,12 @@ impl<'b> Alias<'b> {
     }
 
     /// As [`Alias::view`], for a value that `how` made from this tensor.
-    pub fn reinterpreted(&self, how: Reinterpretation<'b>, value: Var<'b>, layout: Layout) -> Alias<'b> {
+    pub fn reinterpreted(
+        &self,
+        how: Reinterpretation<'b>,
+        value: Var<'b>,
+        layout: Layout,
+    ) -> Alias<'b> {
         let before = self.views.as_deref().map(|views| Rc::new((views.clone(), how)));
         let views = before.map(|before| Views { before: Some(before), steps: Vec::new() });
         self.with_views(views, value, layout)

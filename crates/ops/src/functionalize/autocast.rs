@@ -41,7 +41,8 @@ pub fn operand_dtype(schema: &Schema, result: DType) -> Option<DType> {
         _ if name == "linalg_matrix_rank" => (WIDENED, DType::F32),
         _ => return None,
     };
-    let matches = |own: &str| own.strip_suffix('*').map_or(own == name, |start| name.starts_with(start));
+    let matches =
+        |own: &str| own.strip_suffix('*').map_or(own == name, |start| name.starts_with(start));
     (schema.kind() == Kind::Functional && names.split_whitespace().any(matches)).then_some(dtype)
 }
 

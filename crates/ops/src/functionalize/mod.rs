@@ -17,6 +17,9 @@ use std::fmt;
 use rushlight_ir::Origin;
 pub use signature::lower;
 
+/// Reads a part of a tensor subclass. It has no lowering, since it only picks a name.
+pub const INNER_TENSOR: &str = "export::access_subclass_inner_tensor";
+
 /// Why a program cannot be lowered, and where.
 #[derive(Clone, Debug)]
 pub struct LowerError {

@@ -9,7 +9,7 @@ use rushlight_schema::{Kind, Schema};
 use super::alias::Alias;
 use super::reinterpret::Reinterpretation;
 use super::scope::{Named, Scope, flatten};
-use super::{Result, autocast};
+use super::{INNER_TENSOR, Result, autocast};
 use crate::call::{Arg, Backing, Call};
 use crate::table::{MayAlias, ReadsStrides};
 
@@ -63,7 +63,7 @@ impl<'b> Scope<'b> {
         outputs: &[&Argument],
     ) -> Result<Vec<Named<'b>>> {
         let schema = self.schema_of(target)?;
-        if schema.qualified_name() == "export::access_subclass_inner_tensor" {
+        if schema.full_name() == INNER_TENSOR {
             return self.inner_tensor(inputs);
         }
         let mut operands = self.bind(&schema, inputs)?;
@@ -71,7 +71,10 @@ impl<'b> Scope<'b> {
             && let Some(result) = outputs.first().and_then(|output| self.recorded(output))
             && let Some(dtype) = autocast::operand_dtype(&schema, result.dtype)
         {
-            operands.iter_mut().flatten().for_each(|operand| autocast::cast(&mut operand.value, dtype));
+            operands
+                .iter_mut()
+                .flatten()
+                .for_each(|operand| autocast::cast(&mut operand.value, dtype));
         }
         self.apply(schema, operands, outputs)
     }
@@ -89,7 +92,8 @@ impl<'b> Scope<'b> {
                 false => schema.arguments().iter().position(|own| own.name == *name),
             };
             let slot = position.and_then(|position| bound.get_mut(position));
-            *slot.ok_or_else(|| format!("{schema} has no argument `{name}`"))? = Some(self.operand(argument)?);
+            *slot.ok_or_else(|| format!("{schema} has no argument `{name}`"))? =
+                Some(self.operand(argument)?);
         }
         Ok(bound)
     }
@@ -119,7 +123,8 @@ impl<'b> Scope<'b> {
         {
             call.backing = aliases_at(&operands, 0).first().and_then(|alias| self.backing(alias));
         }
-        let shape_of = |output: &&Argument| self.translate_all(&self.recorded(output)?.layout.shape);
+        let shape_of =
+            |output: &&Argument| self.translate_all(&self.recorded(output)?.layout.shape);
         call.recorded_shapes = outputs.iter().map(shape_of).collect();
         let lowered = call.lower()?;
         for (position, values) in lowered.updates {
@@ -141,7 +146,12 @@ impl<'b> Scope<'b> {
         Ok(if schema.returns().is_empty() { Vec::new() } else { results })
     }
 
-    fn aliasing(&self, call: &Call<'b>, operands: &Operands<'b>, outputs: &[&Argument]) -> Result<Aliasing<'b>> {
+    fn aliasing(
+        &self,
+        call: &Call<'b>,
+        operands: &Operands<'b>,
+        outputs: &[&Argument],
+    ) -> Result<Aliasing<'b>> {
         let schema = &call.schema;
         let aliases_where = |keep: &dyn Fn(usize) -> bool| {
             let positions = (0..operands.len()).filter(|&position| keep(position));
@@ -150,25 +160,33 @@ impl<'b> Scope<'b> {
         if self.context.registry.find::<MayAlias>(schema.full_name()).is_some() {
             // Moving to another device copies, although every device is the same one here.
             let target = outputs.first().and_then(|output| self.recorded(output)?.accelerator);
-            let stays = |position: usize| operands[position].as_ref().is_some_and(|operand| operand.accelerator == target);
+            let stays = |position: usize| {
+                operands[position].as_ref().is_some_and(|operand| operand.accelerator == target)
+            };
             let copies = call.flag("copy")?;
             return Ok(Aliasing::Possible(aliases_where(&|position| !copies && stays(position))));
         }
         Ok(match schema.kind() {
-            Kind::Inplace if schema.name().starts_with("resize") => Aliasing::Rebound(aliases_at(operands, 0).to_vec()),
+            Kind::Inplace if schema.name().starts_with("resize") => {
+                Aliasing::Rebound(aliases_at(operands, 0).to_vec())
+            }
             Kind::Inplace if schema.name() == "set_" => {
                 if aliases_at(operands, 0).iter().any(Alias::outlives_call) {
-                    return Err("an input or a weight cannot be given another storage; use copy_".into());
+                    return Err(
+                        "an input or a weight cannot be given another storage; use copy_".into()
+                    );
                 }
                 Aliasing::Rebound(aliases_at(operands, 1).to_vec())
             }
             Kind::Inplace if !RESHAPES_IN_PLACE.contains(&schema.name()) => {
                 Aliasing::Written(aliases_at(operands, 0).to_vec())
             }
-            Kind::Out => Aliasing::Written(aliases_where(&|position| schema.arguments()[position].is_out())),
-            _ if schema.returns().iter().any(|result| result.alias.is_some()) => {
-                Aliasing::View(aliases_at(operands, 0).first().ok_or("a view needs a tensor")?.clone())
+            Kind::Out => {
+                Aliasing::Written(aliases_where(&|position| schema.arguments()[position].is_out()))
             }
+            _ if schema.returns().iter().any(|result| result.alias.is_some()) => Aliasing::View(
+                aliases_at(operands, 0).first().ok_or("a view needs a tensor")?.clone(),
+            ),
             _ => Aliasing::Possible(Vec::new()),
         })
     }
@@ -207,7 +225,13 @@ fn aliases_at<'a, 'b>(operands: &'a Operands<'b>, position: usize) -> &'a [Alias
 
 impl<'b> Aliasing<'b> {
     /// The tensor that a call returns at one position, which holds `value`.
-    fn place(&self, call: &Call<'b>, position: usize, value: Var<'b>, layout: Layout) -> Result<Alias<'b>> {
+    fn place(
+        &self,
+        call: &Call<'b>,
+        position: usize,
+        value: Var<'b>,
+        layout: Layout,
+    ) -> Result<Alias<'b>> {
         let source = match self {
             Aliasing::Written(targets) => match targets.get(position) {
                 Some(target) => return store(target, value, layout, &call.schema),
@@ -220,7 +244,9 @@ impl<'b> Aliasing<'b> {
                 _ => Some(source),
             },
             Aliasing::Rebound(sources) => sources.iter().find(|source| source.rearranges_to(value)),
-            Aliasing::Possible(sources) => sources.iter().find(|source| source.is_viewed_by(value, &layout)),
+            Aliasing::Possible(sources) => {
+                sources.iter().find(|source| source.is_viewed_by(value, &layout))
+            }
         };
         Ok(match source {
             Some(source) => source.view(value, layout),

@@ -56,7 +56,11 @@ pub fn find(name: &str) -> Option<PythonFunction> {
 }
 
 impl PythonFunction {
-    pub fn call<'b>(self, scope: &Scope<'b>, inputs: &[(String, Argument)]) -> Result<Vec<Named<'b>>> {
+    pub fn call<'b>(
+        self,
+        scope: &Scope<'b>,
+        inputs: &[(String, Argument)],
+    ) -> Result<Vec<Named<'b>>> {
         let mut operands = Vec::new();
         for (_, argument) in inputs {
             operands.push(

@@ -47,13 +47,16 @@ impl<'b> Reinterpretation<'b> {
         match self.operator {
             "real" => self.apply(self.inverse, value, part("imag")?.into()),
             "imag" => self.apply(self.inverse, part("real")?, value.into()),
-            _ => Ok(self.apply(self.inverse, value, Arg::DType(base.dtype()))?.conform(&base.shape())),
+            _ => Ok(self
+                .apply(self.inverse, value, Arg::DType(base.dtype()))?
+                .conform(&base.shape())),
         }
     }
 
     /// `second` goes only to an operator that takes two arguments.
     fn apply(&self, name: &str, first: Var<'b>, second: Arg<'b>) -> Result<Var<'b>> {
-        let results = Call::lower_named(first.builder, self.registry, name, &[first.into(), second])?;
+        let results =
+            Call::lower_named(first.builder, self.registry, name, &[first.into(), second])?;
         Ok(results.first().and_then(Arg::as_tensor).ok_or("a view must be a tensor")?)
     }
 }

@@ -95,7 +95,10 @@ pub fn name_of(argument: &Argument) -> Option<&str> {
 
 /// The arguments that some nodes read.
 pub fn read_by<'b>(nodes: &[&'b Node]) -> impl Iterator<Item = &'b Argument> {
-    nodes.iter().flat_map(|node| &node.inputs).flat_map(|(_, argument)| flatten(std::slice::from_ref(argument)))
+    nodes
+        .iter()
+        .flat_map(|node| &node.inputs)
+        .flat_map(|(_, argument)| flatten(std::slice::from_ref(argument)))
 }
 
 impl<'b> Scope<'b> {
@@ -109,7 +112,8 @@ impl<'b> Scope<'b> {
     }
 
     pub fn run_body(&mut self, body: &Body<'b>, inputs: Vec<Named<'b>>) -> Result<Vec<Named<'b>>> {
-        self.read.extend(read_by(&body.nodes).chain(body.outputs.iter().copied()).filter_map(name_of));
+        self.read
+            .extend(read_by(&body.nodes).chain(body.outputs.iter().copied()).filter_map(name_of));
         self.define_all(&body.inputs, inputs)?;
         let mut rest = &body.nodes[..];
         while let Some(&node) = rest.first() {
@@ -156,9 +160,15 @@ impl<'b> Scope<'b> {
         match target {
             Target::Operator { .. } => self.call_operator(target, inputs, outputs),
             Target::HigherOrder(name) => {
-                higher_order::find(name).ok_or_else(|| unknown(name))?(&Site { scope: self, inputs, outputs })
+                higher_order::find(name).ok_or_else(|| unknown(name))?(&Site {
+                    scope: self,
+                    inputs,
+                    outputs,
+                })
             }
-            Target::Python(name) => python::find(name).ok_or_else(|| unknown(name))?.call(self, inputs),
+            Target::Python(name) => {
+                python::find(name).ok_or_else(|| unknown(name))?.call(self, inputs)
+            }
         }
     }
 

@@ -16,7 +16,12 @@ use super::scope::{Context, Named, Scope, flatten};
 pub fn lower(program: &Program, registry: &Registry) -> Result<Module> {
     let builder = &Builder::new(program.symbols.len());
     let mut module = Module::default();
-    let mut context = Context { registry, symbols: vec![None; program.symbols.len()], autocasts: false, is_silent: false };
+    let mut context = Context {
+        registry,
+        symbols: vec![None; program.symbols.len()],
+        autocasts: false,
+        is_silent: false,
+    };
     let mut weights = Weights::new(builder, program);
     let mut tensor_parameters = Vec::new();
     let mut inputs = Vec::new();

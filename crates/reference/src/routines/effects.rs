@@ -14,10 +14,13 @@ const TENSOR_DIGITS: usize = 4;
 const TENSOR_INDENT: usize = "tensor(".len();
 
 pub fn register(registry: &mut Registry) {
-    let signature = |name, arguments| KernelSignature { name, arguments, results: 1, scratch_buffers: 0 };
-    registry.define_routine(signature("reference::print", "Tensor[] parts, int[] notations"), Print);
+    let signature =
+        |name, arguments| KernelSignature { name, arguments, results: 1, scratch_buffers: 0 };
+    registry
+        .define_routine(signature("reference::print", "Tensor[] parts, int[] notations"), Print);
     registry.define_routine(signature("reference::random_state", ""), RandomState);
-    registry.define_routine(signature("reference::set_random_state", "Tensor state"), SetRandomState);
+    registry
+        .define_routine(signature("reference::set_random_state", "Tensor state"), SetRandomState);
 }
 
 struct RandomState;
@@ -37,7 +40,8 @@ impl Kernel for SetRandomState {
     fn run(&self, arguments: &Arguments<'_>) -> Result<(), KernelError> {
         let bytes = arguments.input(0).dense::<u8>();
         let word = |bytes: &[u8]| bytes.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte));
-        let state = bytes.chunks(8).rfold(0u64, |state, bytes| state.wrapping_mul(31) ^ word(bytes));
+        let state =
+            bytes.chunks(8).rfold(0u64, |state, bytes| state.wrapping_mul(31) ^ word(bytes));
         arguments.random_state().set(state);
         Ok(())
     }
@@ -56,7 +60,8 @@ impl Kernel for Print {
             _ = match position % 2 {
                 0 => stderr.write_all(part.dense()),
                 _ => {
-                    let [notation, digits] = [position - 1, position].map(|index| arguments.scalar(index).as_int().unwrap_or(0) as u8);
+                    let [notation, digits] = [position - 1, position]
+                        .map(|index| arguments.scalar(index).as_int().unwrap_or(0) as u8);
                     write!(stderr, "{}", Shown { tensor: part, notation, digits: digits.into() })
                 }
             };
@@ -95,7 +100,9 @@ impl Shown<'_> {
         let hidden = if is_cut { SHOWN_AT_EACH_END..size - SHOWN_AT_EACH_END } else { size..size };
         let line_breaks = shape.sizes.len() - 1 - axis;
         f.write_char('[')?;
-        for position in (0..=hidden.start).chain(hidden.end..size).filter(|&position| position < size) {
+        for position in
+            (0..=hidden.start).chain(hidden.end..size).filter(|&position| position < size)
+        {
             if position > 0 {
                 let indent = if line_breaks == 0 { 1 } else { TENSOR_INDENT + axis + 1 };
                 write!(f, ",{:\n<line_breaks$}{:indent$}", "", "")?;
@@ -111,9 +118,13 @@ impl Shown<'_> {
 
 fn in_tensor(f: &mut fmt::Formatter<'_>, element: Number) -> fmt::Result {
     match element {
-        Number::Float(x) if x == 0.0 || (1e-4..1e8).contains(&x.abs()) => write!(f, "{x:.TENSOR_DIGITS$}"),
+        Number::Float(x) if x == 0.0 || (1e-4..1e8).contains(&x.abs()) => {
+            write!(f, "{x:.TENSOR_DIGITS$}")
+        }
         Number::Float(x) => scientific(f, x, TENSOR_DIGITS),
-        Number::Complex(real, imaginary) => write!(f, "{real:.TENSOR_DIGITS$}{imaginary:+.TENSOR_DIGITS$}j"),
+        Number::Complex(real, imaginary) => {
+            write!(f, "{real:.TENSOR_DIGITS$}{imaginary:+.TENSOR_DIGITS$}j")
+        }
         _ => write!(f, "{element}"),
     }
 }

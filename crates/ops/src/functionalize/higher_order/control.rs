@@ -24,7 +24,12 @@ impl<'b> Site<'_, 'b> {
         self.subgraph_in(self.scope.context.clone(), position, operands)
     }
 
-    fn subgraph_in(&self, context: Context<'b>, position: usize, operands: &Operands<'b>) -> Result<Subgraph<'b>> {
+    fn subgraph_in(
+        &self,
+        context: Context<'b>,
+        position: usize,
+        operands: &Operands<'b>,
+    ) -> Result<Subgraph<'b>> {
         Subgraph::lower(self.scope.builder, context, &Body::of(self.graph(position)?), operands)
     }
 
@@ -53,7 +58,10 @@ pub fn cond<'b>(site: &Site<'_, 'b>) -> Result<Vec<Named<'b>>> {
     let values = builder.cond(predicate, graphs, &first.values());
     site.scope.check_builder()?;
     let (results, updates) = values.split_at(first.result_count());
-    written.iter().zip(updates).try_for_each(|(&position, &value)| first.write_back(position, value))?;
+    written
+        .iter()
+        .zip(updates)
+        .try_for_each(|(&position, &value)| first.write_back(position, value))?;
     first.name_results(site.scope, site.outputs, results)
 }
 
@@ -72,7 +80,11 @@ fn while_graphs<'b>(site: &Site<'_, 'b>, context: &Context<'b>) -> Result<[Subgr
 }
 
 /// Runs a while loop. Gives the ports at the end, and the number of trips if `counts`.
-fn run_while<'b>(site: &Site<'_, 'b>, [condition, body]: &[Subgraph<'b>; 2], counts: bool) -> (Vec<Var<'b>>, Var<'b>) {
+fn run_while<'b>(
+    site: &Site<'_, 'b>,
+    [condition, body]: &[Subgraph<'b>; 2],
+    counts: bool,
+) -> (Vec<Var<'b>>, Var<'b>) {
     let builder = site.scope.builder;
     let mut last = builder.while_loop(
         &[vec![builder.scalar(DType::I64, 0)], body.values()].concat(),
@@ -123,7 +135,11 @@ fn row_count(body: &Subgraph<'_>) -> Result<Size> {
 }
 
 /// Gives the last carried values, and then the body's other results stacked.
-fn fold_rows<'b>(site: &Site<'_, 'b>, operands: &Operands<'b>, reverse: bool) -> Result<Vec<Named<'b>>> {
+fn fold_rows<'b>(
+    site: &Site<'_, 'b>,
+    operands: &Operands<'b>,
+    reverse: bool,
+) -> Result<Vec<Named<'b>>> {
     let body = site.subgraph(0, operands)?;
     let first_stacked = body.carried_count();
     let rows = Rows { count: row_count(&body)?, reverse, first_stacked, random_state: None };
@@ -161,6 +177,9 @@ pub fn associative_scan<'b>(site: &Site<'_, 'b>) -> Result<Vec<Named<'b>>> {
         return Err("the function of an associative scan writes to an operand".into());
     }
     let (_, tails) = body.over_rows(builder, Rows::new(row_count(&body)?))?;
-    let joined = heads.iter().zip(tails).map(|(&head, tail)| builder.concat(&[head, tail], 0).move_axis(0, axis.unwrap_or(0)));
+    let joined = heads
+        .iter()
+        .zip(tails)
+        .map(|(&head, tail)| builder.concat(&[head, tail], 0).move_axis(0, axis.unwrap_or(0)));
     body.name_results(site.scope, site.outputs, &Vec::from_iter(joined))
 }

@@ -19,7 +19,11 @@ fn copy_of<'b>(alias: &Alias<'b>) -> Result<Alias<'b>> {
 }
 
 /// The operator's results, or one `None` if it has none, and then the copies.
-fn call_on<'b>(site: &Site<'_, 'b>, operands: Operands<'b>, copies: Vec<Named<'b>>) -> Result<Vec<Named<'b>>> {
+fn call_on<'b>(
+    site: &Site<'_, 'b>,
+    operands: Operands<'b>,
+    copies: Vec<Named<'b>>,
+) -> Result<Vec<Named<'b>>> {
     let schema = site.scope.schema_of(site.operator(0)?.0)?;
     let mut results = site.scope.apply(schema, operands, site.outputs)?;
     if results.is_empty() {
@@ -49,26 +53,33 @@ pub fn on_copied_bases<'b>(site: &Site<'_, 'b>) -> Result<Vec<Named<'b>>> {
     let (target, inputs) = site.operator(0)?;
     let schema = site.scope.schema_of(target)?;
     let bases = site.inputs.iter().position(|(name, _)| name == "_all_bases").ok_or(MALFORMED)?;
-    let bases = site.values(bases)?.into_iter().map(|base| copy_of(base.as_alias().ok_or(MALFORMED)?));
+    let bases =
+        site.values(bases)?.into_iter().map(|base| copy_of(base.as_alias().ok_or(MALFORMED)?));
     let bases = bases.collect::<Result<Vec<_>>>()?;
     let is_own = |name: &str| schema.arguments().iter().any(|own| own.name == name);
     let mut operands = site.scope.bind(&schema, inputs.iter().filter(|(name, _)| is_own(name)))?;
     for position in written_positions(&schema) {
         let name = &schema.arguments()[position].name;
-        let value_of = |view: &Option<Alias<'b>>| -> Result<Arg<'b>> { Ok(view.as_ref().map(Alias::read).transpose()?.into()) };
-        operands[position] = Some(match site.keyword(&format!("_{name}_length")).and_then(as_count) {
-            Some(length) => {
-                let views = (0..length).map(|index| view_of(site, &bases, &format!("_{name}_{index}")));
-                let views = views.collect::<Result<Vec<_>>>()?;
-                let values = views.iter().map(value_of).collect::<Result<_>>()?;
-                Operand::new(Arg::List(values), views.into_iter().flatten().collect())
-            }
-            None if site.keyword(&format!("_{name}_length")).is_some() => Operand::new(Arg::None, Vec::new()),
-            None => {
-                let view = view_of(site, &bases, &format!("_{name}"))?;
-                Operand::new(value_of(&view)?, view.into_iter().collect())
-            }
-        });
+        let value_of = |view: &Option<Alias<'b>>| -> Result<Arg<'b>> {
+            Ok(view.as_ref().map(Alias::read).transpose()?.into())
+        };
+        operands[position] =
+            Some(match site.keyword(&format!("_{name}_length")).and_then(as_count) {
+                Some(length) => {
+                    let views =
+                        (0..length).map(|index| view_of(site, &bases, &format!("_{name}_{index}")));
+                    let views = views.collect::<Result<Vec<_>>>()?;
+                    let values = views.iter().map(value_of).collect::<Result<_>>()?;
+                    Operand::new(Arg::List(values), views.into_iter().flatten().collect())
+                }
+                None if site.keyword(&format!("_{name}_length")).is_some() => {
+                    Operand::new(Arg::None, Vec::new())
+                }
+                None => {
+                    let view = view_of(site, &bases, &format!("_{name}"))?;
+                    Operand::new(value_of(&view)?, view.into_iter().collect())
+                }
+            });
     }
     call_on(site, operands, bases.into_iter().map(Named::Tensor).collect())
 }
@@ -78,7 +89,11 @@ fn as_count(argument: &Argument) -> Option<usize> {
 }
 
 /// The view that the keywords starting with `prefix` describe, unless the argument is `None`.
-fn view_of<'b>(site: &Site<'_, 'b>, bases: &[Alias<'b>], prefix: &str) -> Result<Option<Alias<'b>>> {
+fn view_of<'b>(
+    site: &Site<'_, 'b>,
+    bases: &[Alias<'b>],
+    prefix: &str,
+) -> Result<Option<Alias<'b>>> {
     let keyword = |suffix: &str| site.keyword(&format!("{prefix}_{suffix}"));
     let Some(index) = as_count(keyword("base_index").ok_or(MALFORMED)?) else { return Ok(None) };
     let base = bases.get(index).ok_or(MALFORMED)?;

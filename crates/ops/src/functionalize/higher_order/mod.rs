@@ -26,8 +26,13 @@ pub fn find(name: &str) -> Option<HigherOrder> {
         "map" | "map_impl" => control::map,
         "scan" => control::scan,
         "associative_scan" => control::associative_scan,
-        "foreach_map" | "hints_wrapper" | "invoke_quant" | "invoke_quant_packed"
-        | "run_const_graph" | "strict_mode" | "tag_activation_checkpoint" => |site| inline(site, 0, 1..),
+        "foreach_map"
+        | "hints_wrapper"
+        | "invoke_quant"
+        | "invoke_quant_packed"
+        | "run_const_graph"
+        | "strict_mode"
+        | "tag_activation_checkpoint" => |site| inline(site, 0, 1..),
         "invoke_subgraph" => |site| inline(site, 0, 2..),
         "wrap_with_set_grad_enabled" => |site| inline(site, 1, 2..),
         "flex_gemm" => |site| inline(site, 1, 2..=2),
@@ -46,15 +51,23 @@ pub fn find(name: &str) -> Option<HigherOrder> {
 /// What to do about an operator that needs something outside the file.
 pub fn remedy(name: &str) -> Option<&'static str> {
     Some(match name {
-        "call_torchbind" => "the object's C++ class is not in the file; write the method with PyTorch's operators",
-        "graphsafe_run_with_rng_state" | "run_dtensor_rng_op" => "the generator is not in the file; call the random operator directly",
-        "triton_kernel_wrapper_mutation" | "triton_kernel_wrapper_functional" | "inline_asm_elementwise" => {
+        "call_torchbind" => {
+            "the object's C++ class is not in the file; write the method with PyTorch's operators"
+        }
+        "graphsafe_run_with_rng_state" | "run_dtensor_rng_op" => {
+            "the generator is not in the file; call the random operator directly"
+        }
+        "triton_kernel_wrapper_mutation"
+        | "triton_kernel_wrapper_functional"
+        | "inline_asm_elementwise" => {
             "it is code for one kind of GPU; write it with PyTorch's operators"
         }
         "inductor_compiled_code" | "aoti_call_delegate" | "executorch_call_delegate" => {
             "it calls code that was compiled elsewhere; export the model before compiling it"
         }
-        "local_map_hop" => "the file does not say how the tensors are sharded; export the model without distributing it",
+        "local_map_hop" => {
+            "the file does not say how the tensors are sharded; export the model without distributing it"
+        }
         "invoke_leaf_function" => "the Python function is not in the file; let export trace it",
         _ => return None,
     })
@@ -78,7 +91,11 @@ impl<'b> Site<'_, 'b> {
     }
 
     fn graph(&self, position: usize) -> Result<&'b Graph> {
-        if let Argument::Graph(graph) = self.at(position)? { Ok(graph) } else { Err(MALFORMED.into()) }
+        if let Argument::Graph(graph) = self.at(position)? {
+            Ok(graph)
+        } else {
+            Err(MALFORMED.into())
+        }
     }
 
     /// The operator at one position, and the inputs after it.

@@ -79,15 +79,20 @@ impl<'b> Subgraph<'b> {
         for (position, (operand, role)) in operands.iter().enumerate() {
             let name = body.inputs.get(position);
             inputs.push(match operand {
-                Named::Tensor(alias) => Named::Tensor(cross(alias.read()?, Some(alias), *role, name)?),
-                Named::Scalar(value) if *role == Role::Carried => {
-                    Named::Scalar(cross(builder.scalar_tensor(value), None, *role, name)?.read()?.item())
+                Named::Tensor(alias) => {
+                    Named::Tensor(cross(alias.read()?, Some(alias), *role, name)?)
                 }
+                Named::Scalar(value) if *role == Role::Carried => Named::Scalar(
+                    cross(builder.scalar_tensor(value), None, *role, name)?.read()?.item(),
+                ),
                 Named::Scalar(value) => Named::Scalar(value.clone()),
                 Named::Subclass(parts) => {
                     let mut crossed = Vec::new();
                     for (attribute, part) in parts {
-                        crossed.push((attribute.clone(), cross(part.read()?, Some(part), *role, None)?));
+                        crossed.push((
+                            attribute.clone(),
+                            cross(part.read()?, Some(part), *role, None)?,
+                        ));
                     }
                     Named::Subclass(crossed)
                 }
@@ -98,7 +103,9 @@ impl<'b> Subgraph<'b> {
         for output in scope.run_body(body, inputs)? {
             values.extend(as_tensor(nested, &output)?);
             outputs.push(match output {
-                Named::Tensor(alias) => Output::Tensor(inner_ports.iter().position(|port| port.shares_storage(&alias))),
+                Named::Tensor(alias) => {
+                    Output::Tensor(inner_ports.iter().position(|port| port.shares_storage(&alias)))
+                }
                 Named::Scalar(value) => Output::Scalar(value),
                 _ => Output::Nothing,
             });
@@ -115,7 +122,13 @@ impl<'b> Subgraph<'b> {
     /// Inside, each port has a storage of its own, so a write would not reach the others.
     fn check_writes(&self) -> Result<()> {
         for port in self.written().map(|position| &self.ports[position]) {
-            let shares = |other: &&Port<'b>| other.alias.as_ref().zip(port.alias.as_ref()).is_some_and(|(a, b)| a.shares_storage(b));
+            let shares = |other: &&Port<'b>| {
+                other
+                    .alias
+                    .as_ref()
+                    .zip(port.alias.as_ref())
+                    .is_some_and(|(a, b)| a.shares_storage(b))
+            };
             if port.role == Role::Carried || self.ports.iter().filter(shares).count() > 1 {
                 return Err("a branch or loop body writes to an operand that it carries, or that shares its storage with another; clone it first".into());
             }
@@ -144,15 +157,24 @@ impl<'b> Subgraph<'b> {
     /// Whether a scalar has its value outside the body too.
     pub fn is_known_outside(&self, value: &Expr) -> bool {
         let mut is_known = true;
-        value.for_each_symbol(&mut |symbol: &Symbol| is_known &= symbol.index() < self.first_own_symbol);
+        value.for_each_symbol(&mut |symbol: &Symbol| {
+            is_known &= symbol.index() < self.first_own_symbol
+        });
         is_known
     }
 
     /// Adds the body to a graph. Gives its results, and the ports as the next trip sees them.
-    pub fn trip<'n>(&self, builder: &'n Builder, inputs: &[Var<'n>]) -> (Vec<Var<'n>>, Vec<Var<'n>>) {
+    pub fn trip<'n>(
+        &self,
+        builder: &'n Builder,
+        inputs: &[Var<'n>],
+    ) -> (Vec<Var<'n>>, Vec<Var<'n>>) {
         let mut results = builder.inline(&self.graph, inputs);
         let mut next = results.split_off(self.result_count());
-        next.iter_mut().zip(&results).take(self.carried_count()).for_each(|(next, &result)| *next = result);
+        next.iter_mut()
+            .zip(&results)
+            .take(self.carried_count())
+            .for_each(|(next, &result)| *next = result);
         (results, next)
     }
 
@@ -167,31 +189,40 @@ impl<'b> Subgraph<'b> {
         let mut operands = self.values_with_rows(&count);
         for row in self.graph.types(rows) {
             if !row.shape.iter().all(|size| self.is_known_outside(&size.into())) {
-                return Err("the results of a loop's trips are stacked, but their sizes depend on data".into());
+                return Err(
+                    "the results of a loop's trips are stacked, but their sizes depend on data"
+                        .into(),
+                );
             }
             operands.push(builder.full(row.dtype, &[vec![count.clone()], row.shape].concat(), 0));
         }
-        let mut ports = builder.repeat(&count, &operands, random_state.as_slice(), |nested, trip, operands, state| {
-            state.iter().for_each(|&state| super::wrappers::set_random_state(state));
-            let row = if reverse { &count - 1 - trip } else { trip.clone() };
-            let (ports, stacks) = operands.split_at(self.ports.len());
-            let has_rows = |position: usize| matches!(self.ports[position].role, Role::Rows(_));
-            let inputs = ports.iter().enumerate().map(|(position, &port)| match has_rows(position) {
-                true => port.slice(0, &row, 1, 1).squeeze(0),
-                false => port,
-            });
-            let inputs = Vec::from_iter(inputs);
-            let (results, mut next) = self.trip(nested, &inputs);
-            for position in (0..ports.len()).filter(|&position| has_rows(position)) {
-                next[position] = match next[position] == inputs[position] {
-                    true => ports[position],
-                    false => with_row(ports[position], &row, next[position]),
-                };
-            }
-            let rows = stacks.iter().zip(&results[first_stacked..]);
-            next.extend(rows.map(|(&stack, &result)| with_row(stack, &row, result)));
-            next
-        });
+        let mut ports = builder.repeat(
+            &count,
+            &operands,
+            random_state.as_slice(),
+            |nested, trip, operands, state| {
+                state.iter().for_each(|&state| super::wrappers::set_random_state(state));
+                let row = if reverse { &count - 1 - trip } else { trip.clone() };
+                let (ports, stacks) = operands.split_at(self.ports.len());
+                let has_rows = |position: usize| matches!(self.ports[position].role, Role::Rows(_));
+                let inputs =
+                    ports.iter().enumerate().map(|(position, &port)| match has_rows(position) {
+                        true => port.slice(0, &row, 1, 1).squeeze(0),
+                        false => port,
+                    });
+                let inputs = Vec::from_iter(inputs);
+                let (results, mut next) = self.trip(nested, &inputs);
+                for position in (0..ports.len()).filter(|&position| has_rows(position)) {
+                    next[position] = match next[position] == inputs[position] {
+                        true => ports[position],
+                        false => with_row(ports[position], &row, next[position]),
+                    };
+                }
+                let rows = stacks.iter().zip(&results[first_stacked..]);
+                next.extend(rows.map(|(&stack, &result)| with_row(stack, &row, result)));
+                next
+            },
+        );
         let stacks = ports.split_off(self.ports.len());
         Ok((ports, stacks))
     }
@@ -218,14 +249,21 @@ impl<'b> Subgraph<'b> {
     }
 
     /// Gives each of a node's saved outputs its value, from the tensors that crossed out.
-    pub fn name_results(&self, scope: &Scope<'b>, saved: &[&Argument], values: &[Var<'b>]) -> Result<Vec<Named<'b>>> {
+    pub fn name_results(
+        &self,
+        scope: &Scope<'b>,
+        saved: &[&Argument],
+        values: &[Var<'b>],
+    ) -> Result<Vec<Named<'b>>> {
         scope.check_builder()?;
         let mut values = values.iter().copied();
         let name = |(position, output): (usize, &Output)| {
             let Output::Nothing = output else {
                 let (value, name) = (values.next()?, saved.get(position));
                 return Some(match name {
-                    Some(Argument::Tensor(_)) => Named::Tensor(Alias::new(value, scope.layout_of(name, value))),
+                    Some(Argument::Tensor(_)) => {
+                        Named::Tensor(Alias::new(value, scope.layout_of(name, value)))
+                    }
                     _ => Named::Scalar(value.item()),
                 });
             };

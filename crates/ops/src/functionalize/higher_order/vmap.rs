@@ -63,7 +63,8 @@ impl<'b> Region<'b> {
                 (Some(Marker::Enter), 0) => region.entering.push(node),
                 (Some(Marker::Leave), 0) => region.leaving.push(node),
                 (marker, _) => {
-                    depth += i32::from(marker == Some(Marker::Start)) - i32::from(marker == Some(Marker::End));
+                    depth += i32::from(marker == Some(Marker::Start))
+                        - i32::from(marker == Some(Marker::End));
                     region.ordinary.push(node);
                 }
             }
@@ -81,12 +82,19 @@ fn input(node: &Node, position: usize) -> Result<&Argument> {
 }
 
 fn axis(scope: &Scope<'_>, node: &Node, position: usize, tensor: Var<'_>) -> Result<usize> {
-    Ok(wrap_axis(scope.evaluate(input(node, position)?)?.as_int().ok_or(MALFORMED)?, tensor.rank())?)
+    Ok(wrap_axis(
+        scope.evaluate(input(node, position)?)?.as_int().ok_or(MALFORMED)?,
+        tensor.rank(),
+    )?)
 }
 
 /// Lowers the call that starts at the first of `nodes`, and gives the number of nodes in it.
 /// `outputs` are read after the last of them.
-pub fn lower_region<'b>(scope: &mut Scope<'b>, nodes: &[&'b Node], outputs: &[&'b Argument]) -> Result<usize> {
+pub fn lower_region<'b>(
+    scope: &mut Scope<'b>,
+    nodes: &[&'b Node],
+    outputs: &[&'b Argument],
+) -> Result<usize> {
     let region = Region::starting(nodes)?;
     let (inside, after) = nodes.split_at(region.length);
     let (mut inputs, mut operands) = (Vec::new(), Vec::new());
@@ -96,7 +104,8 @@ pub fn lower_region<'b>(scope: &mut Scope<'b>, nodes: &[&'b Node], outputs: &[&'
         inputs.push(node.outputs.first().ok_or(MALFORMED)?);
         operands.push((operand, Role::Rows(axis)));
     }
-    let mut results = region.leaving.iter().map(|node| input(node, 0)).collect::<Result<Vec<_>>>()?;
+    let mut results =
+        region.leaving.iter().map(|node| input(node, 0)).collect::<Result<Vec<_>>>()?;
     let mut known = FxHashSet::from_iter(defined_by(inside).filter_map(name_of));
     for argument in read_by(&region.ordinary).chain(results.iter().copied()) {
         if name_of(argument).is_some_and(|name| known.insert(name)) {
@@ -105,8 +114,10 @@ pub fn lower_region<'b>(scope: &mut Scope<'b>, nodes: &[&'b Node], outputs: &[&'
         }
     }
     // What is the same for all rows may be read later without a marker.
-    let read_later = FxHashSet::from_iter(read_by(after).chain(outputs.iter().copied()).filter_map(name_of));
-    let escaping = defined_by(&region.ordinary).filter(|output| name_of(output).is_some_and(|name| read_later.contains(name)));
+    let read_later =
+        FxHashSet::from_iter(read_by(after).chain(outputs.iter().copied()).filter_map(name_of));
+    let escaping = defined_by(&region.ordinary)
+        .filter(|output| name_of(output).is_some_and(|name| read_later.contains(name)));
     let escaping = Vec::from_iter(escaping);
     results.extend(&escaping);
 
@@ -118,7 +129,9 @@ pub fn lower_region<'b>(scope: &mut Scope<'b>, nodes: &[&'b Node], outputs: &[&'
     for (position, output) in row.outputs.iter().enumerate() {
         let stack = if let Output::Nothing = output { None } else { stacks.next() };
         values.push(match (output, stack) {
-            (Output::Scalar(value), _) if row.is_known_outside(value) => Named::Scalar(value.clone()),
+            (Output::Scalar(value), _) if row.is_known_outside(value) => {
+                Named::Scalar(value.clone())
+            }
             (Output::Scalar(_), Some(stack)) => Named::Scalar(stack.select(0, 0).item()),
             (Output::Tensor(port), Some(stack)) => {
                 let value = match region.leaving.get(position) {
@@ -142,8 +155,13 @@ pub fn lower_region<'b>(scope: &mut Scope<'b>, nodes: &[&'b Node], outputs: &[&'
 /// Gives the results stacked: from all rows at once where every primitive allows, else by a loop.
 fn run_rows<'b>(scope: &Scope<'b>, start: &Node, row: &Subgraph<'b>) -> Result<Vec<Var<'b>>> {
     let builder = scope.builder;
-    let count: Size = scope.evaluate(input(start, 0)?)?.as_scalar().and_then(|count| count.as_size()).ok_or(MALFORMED)?;
-    let randomness = if let Argument::String(randomness) = input(start, 1)? { &**randomness } else { "" };
+    let count: Size = scope
+        .evaluate(input(start, 0)?)?
+        .as_scalar()
+        .and_then(|count| count.as_size())
+        .ok_or(MALFORMED)?;
+    let randomness =
+        if let Argument::String(randomness) = input(start, 1)? { &**randomness } else { "" };
     let differ = Vec::from_iter(row.ports.iter().map(|port| port.role != Role::Whole));
     if row.written().any(|position| !differ[position]) {
         return Err("a function under vmap writes to a tensor that all rows share".into());

@@ -12,12 +12,22 @@ use crate::functionalize::scope::{Context, Named, Scope};
 use crate::promotion::result_type;
 
 /// Calls the graph at one position on the positional arguments in a range. Keywords are hints.
-pub fn inline<'b>(site: &Site<'_, 'b>, graph: usize, operands: impl RangeBounds<usize>) -> Result<Vec<Named<'b>>> {
+pub fn inline<'b>(
+    site: &Site<'_, 'b>,
+    graph: usize,
+    operands: impl RangeBounds<usize>,
+) -> Result<Vec<Named<'b>>> {
     inline_in(site.scope.context.clone(), site, graph, operands)
 }
 
-fn inline_in<'b>(context: Context<'b>, site: &Site<'_, 'b>, graph: usize, operands: impl RangeBounds<usize>) -> Result<Vec<Named<'b>>> {
-    let positions = (0..site.inputs.len()).filter(|position| operands.contains(position) && site.inputs[*position].0.is_empty());
+fn inline_in<'b>(
+    context: Context<'b>,
+    site: &Site<'_, 'b>,
+    graph: usize,
+    operands: impl RangeBounds<usize>,
+) -> Result<Vec<Named<'b>>> {
+    let positions = (0..site.inputs.len())
+        .filter(|position| operands.contains(position) && site.inputs[*position].0.is_empty());
     let operands = positions.map(|position| site.values(position)).collect::<Result<Vec<_>>>()?;
     Scope::new(site.scope.builder, context, site.graph(graph)?).run(operands.concat())
 }
@@ -45,7 +55,8 @@ pub fn out_dtype<'b>(site: &Site<'_, 'b>) -> Result<Vec<Named<'b>>> {
     };
     let schema = scope.schema_of(target)?;
     let mut operands = scope.bind(&schema, inputs)?;
-    let mut values = Vec::from_iter(operands.iter_mut().flatten().map(|operand| &mut operand.value));
+    let mut values =
+        Vec::from_iter(operands.iter_mut().flatten().map(|operand| &mut operand.value));
     values.retain(|value| matches!(value, Arg::Tensor(_) | Arg::Scalar(_)));
     let wanted = Arg::Tensor(scope.builder.full(*dtype, &[Size::ONE], 0));
     let common = result_type(values.iter().map(|value| &**value).chain([&wanted]))?.compute();
@@ -61,12 +72,22 @@ pub fn out_dtype<'b>(site: &Site<'_, 'b>) -> Result<Vec<Named<'b>>> {
 
 /// Where the session's random sequence stands, as bytes.
 pub fn random_state(builder: &Builder) -> Var<'_> {
-    builder.effect("reference::random_state", &[], &[], vec![Type::new(DType::U8, [size_of::<u64>()])])[0]
+    builder.effect(
+        "reference::random_state",
+        &[],
+        &[],
+        vec![Type::new(DType::U8, [size_of::<u64>()])],
+    )[0]
 }
 
 pub fn set_random_state(state: Var<'_>) {
     let nothing = Type::new(DType::U8, [0]);
-    state.builder.effect("reference::set_random_state", &[state.cast(DType::U8)], &[], vec![nothing]);
+    state.builder.effect(
+        "reference::set_random_state",
+        &[state.cast(DType::U8)],
+        &[],
+        vec![nothing],
+    );
 }
 
 pub fn run_and_save_random_state<'b>(site: &Site<'_, 'b>) -> Result<Vec<Named<'b>>> {
