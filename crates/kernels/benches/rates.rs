@@ -70,7 +70,7 @@ fn seconds(mut call: impl FnMut(usize)) -> f64 {
 /// GFLOP/s of one core on independent multiply-adds in registers.
 fn core_peak(isa: Isa) -> f64 {
     const TURNS: usize = 50_000;
-    const CHAINS: usize = 12;
+    const CHAINS: usize = if cfg!(target_arch = "aarch64") { 24 } else { 12 };
     macro_rules! rate {
         ($lanes:literal, $splat:expr, $multiply_add:expr $(, $features:literal)?) => {{
             $(#[target_feature(enable = $features)])?
@@ -87,6 +87,8 @@ fn core_peak(isa: Isa) -> f64 {
             (2 * $lanes * CHAINS * TURNS) as f64 / seconds(|_| unsafe { spin() }) / 1e9
         }};
     }
+    #[cfg(target_arch = "aarch64")]
+    use std::arch::aarch64::*;
     #[cfg(target_arch = "x86_64")]
     use std::arch::x86_64::*;
     fn multiply_add(a: [f32; 4], b: [f32; 4], c: [f32; 4]) -> [f32; 4] {
@@ -97,6 +99,8 @@ fn core_peak(isa: Isa) -> f64 {
         Isa::Avx512 => rate!(16, _mm512_set1_ps, _mm512_fmadd_ps, "avx512f"),
         #[cfg(target_arch = "x86_64")]
         Isa::Avx2 => rate!(8, _mm256_set1_ps, _mm256_fmadd_ps, "avx2,fma"),
+        #[cfg(target_arch = "aarch64")]
+        Isa::Neon => rate!(4, vdupq_n_f32, |sum, a, b| vfmaq_f32(sum, a, b), "neon"),
         _ => rate!(4, |value: f32| [value; 4], multiply_add),
     }
 }

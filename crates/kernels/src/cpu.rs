@@ -21,7 +21,7 @@ pub struct Cpu {
 impl Cpu {
     /// Uses the best instruction set up to `cap`, and `threads` threads, the caller included. Zero means one per core.
     pub fn new(cap: Option<Isa>, threads: usize) -> Cpu {
-        let isa = cap.map_or(Isa::best(), |cap| cap.min(Isa::best()));
+        let isa = cap.map_or_else(Isa::best, Isa::best_up_to);
         let threads = if threads == 0 {
             std::thread::available_parallelism().map_or(1, usize::from)
         } else {

@@ -3,11 +3,13 @@
 use std::fmt;
 use std::str::FromStr;
 
-/// An instruction set. Later variants are faster.
+/// An instruction set. Later variants are faster, or have wider vectors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Isa {
     /// Plain Rust, which runs anywhere.
     Portable,
+    /// The Advanced SIMD instructions of AArch64.
+    Neon,
     /// AVX2 with FMA and F16C.
     Avx2,
     /// AVX-512 F, BW, DQ and VL.
@@ -15,11 +17,22 @@ pub enum Isa {
 }
 
 impl Isa {
-    const ALL: [Isa; 3] = [Isa::Portable, Isa::Avx2, Isa::Avx512];
+    const ALL: [Isa; 4] = [Isa::Portable, Isa::Neon, Isa::Avx2, Isa::Avx512];
 
     /// The fastest instruction set of this machine.
     pub fn best() -> Isa {
         Self::ALL.into_iter().rfind(|isa| isa.is_supported()).unwrap_or(Isa::Portable)
+    }
+
+    /// The fastest instruction set of this machine that is not above `cap`.
+    ///
+    /// A cap from another architecture limits the width: `Neon` gives `Portable` on x86-64, and `Avx2` gives `Neon`
+    /// on AArch64.
+    pub fn best_up_to(cap: Isa) -> Isa {
+        Self::ALL
+            .into_iter()
+            .rfind(|&isa| isa <= cap && isa.is_supported())
+            .unwrap_or(Isa::Portable)
     }
 
     /// Every instruction set of this machine, slowest first.
@@ -31,6 +44,7 @@ impl Isa {
     pub fn name(self) -> &'static str {
         match self {
             Isa::Portable => "portable",
+            Isa::Neon => "neon",
             Isa::Avx2 => "avx2",
             Isa::Avx512 => "avx512",
         }
@@ -41,6 +55,7 @@ impl Isa {
         use std::is_x86_feature_detected as has;
         match self {
             Isa::Portable => true,
+            Isa::Neon => false,
             Isa::Avx2 => has!("avx2") && has!("fma") && has!("f16c"),
             Isa::Avx512 => {
                 Isa::Avx2.is_supported()
@@ -54,7 +69,12 @@ impl Isa {
 
     #[cfg(not(target_arch = "x86_64"))]
     fn is_supported(self) -> bool {
-        self == Isa::Portable
+        match self {
+            Isa::Portable => true,
+            #[cfg(target_arch = "aarch64")]
+            Isa::Neon => std::arch::is_aarch64_feature_detected!("neon"),
+            _ => false,
+        }
     }
 }
 
@@ -87,7 +107,11 @@ pub struct UnknownIsa(String);
 
 impl fmt::Display for UnknownIsa {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "unknown instruction set `{}`; expected portable, avx2 or avx512", self.0)
+        write!(
+            formatter,
+            "unknown instruction set `{}`; expected portable, neon, avx2 or avx512",
+            self.0
+        )
     }
 }
 

@@ -8,8 +8,12 @@ pub(crate) mod avx2;
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod avx512;
 pub(crate) mod math;
+#[cfg(target_arch = "aarch64")]
+pub(crate) mod neon;
 pub(crate) mod pair;
 pub(crate) mod portable;
+#[cfg(test)]
+mod tests;
 
 use std::ops::{Add, Div, Mul, Sub};
 
@@ -28,6 +32,11 @@ macro_rules! with_vector {
             #[cfg(target_arch = "x86_64")]
             $crate::Isa::Avx2 => {
                 type $vector = $crate::simd::avx2::Avx2;
+                $body
+            }
+            #[cfg(target_arch = "aarch64")]
+            $crate::Isa::Neon => {
+                type $vector = $crate::simd::neon::Neon;
                 $body
             }
             _ => {
@@ -61,7 +70,7 @@ macro_rules! vectorized {
 pub(crate) use vectorized;
 
 /// Implements methods of [`Vector`] whose bodies are intrinsics that touch no memory.
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! register_methods {
     ($(fn $name:ident($($parameters:tt)*) -> $result:ty $body:block)*) => {$(
         #[inline(always)]
@@ -71,10 +80,10 @@ macro_rules! register_methods {
         }
     )*};
 }
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use register_methods;
 
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 macro_rules! operators {
     ($vector:ty: $($operator:ident $method:ident $intrinsic:ident),*) => {$(
         impl std::ops::$operator for $vector {
@@ -85,7 +94,7 @@ macro_rules! operators {
         }
     )*};
 }
-#[cfg(target_arch = "x86_64")]
+#[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 use operators;
 
 /// A register of `f32` lanes. Loads and stores need no alignment, and their pointers must be valid for the lanes moved.

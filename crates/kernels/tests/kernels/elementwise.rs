@@ -134,5 +134,7 @@ fn instruction_sets_parse_and_cap() {
         assert_eq!(Cpu::new(Some(isa), 1).isa(), isa);
     }
     assert_eq!(Cpu::new(Some(Isa::Avx512), 1).isa(), Isa::best());
+    let four_lanes = if cfg!(target_arch = "aarch64") { Isa::Neon } else { Isa::Portable };
+    assert_eq!(Cpu::new("neon".parse().ok(), 1).isa(), four_lanes);
     assert!("sse".parse::<Isa>().is_err());
 }
