@@ -53,6 +53,9 @@ pub struct ModelFlags {
     /// A .safetensors or .npz file whose tensors replace the weights of the same names
     #[arg(long, value_name = "FILE")]
     weights: Option<PathBuf>,
+    /// Multiply the plain way: slower, with a few times less rounding error
+    #[arg(long)]
+    no_winograd: bool,
     /// Seed for random operators
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -60,7 +63,7 @@ pub struct ModelFlags {
 
 impl ModelFlags {
     pub fn options(&self) -> Result<Options> {
-        let mut options = Options::new().device(&self.device);
+        let mut options = Options::new().device(&self.device).winograd(!self.no_winograd);
         if let Some(threads) = self.threads {
             options = options.threads(threads.into());
         }

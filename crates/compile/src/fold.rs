@@ -1,10 +1,15 @@
 //! Computes what depends only on constants, and computes nothing twice.
 
 use rushlight_backend::Registry;
-use rushlight_ir::{Builder, Graph, Module, Node, Op, Tensor, Type, Value, Var};
+use rushlight_ir::{
+    Builder, DType, Graph, Layout, Module, Node, Op, Size, Tensor, Type, Value, Var,
+};
 use rustc_hash::FxHashMap;
 
 use crate::identities;
+use crate::idioms::{self, is_narrow_weight};
+use crate::patterns::input_of;
+use crate::prune::prune;
 use crate::rebuild::{rebuild, replace_graph};
 
 /// A folded result may take this many bytes, or a few times those of its inputs. Larger ones are
@@ -15,36 +20,73 @@ const MOST_GROWTH: usize = 8;
 /// Folding runs on the plain kernels, which would take seconds over a larger product.
 const MOST_MULTIPLICATIONS: usize = 1 << 28;
 
-pub fn fold(module: &mut Module, registry: &Registry) -> Result<(), String> {
-    replace_graph(module, |builder, graph| fold_graph(builder, graph, registry))
+#[derive(Clone, Copy, PartialEq)]
+pub enum Round {
+    /// Finds idioms, and leaves every narrow weight narrow for them to see.
+    First,
+    /// Finds the idioms that the first round's results form once they are folded.
+    Second,
+    Last,
 }
 
-fn fold_graph(builder: &Builder, graph: Graph, registry: &Registry) -> Graph {
+pub fn fold(module: &mut Module, registry: &Registry, round: Round) -> Result<(), String> {
+    replace_graph(module, |builder, graph| fold_graph(builder, graph, registry, round))?;
+    prune(&mut module.graph);
+    Ok(())
+}
+
+fn fold_graph(builder: &Builder, graph: Graph, registry: &Registry, round: Round) -> Graph {
     let mut seen = FxHashMap::<(Op, Vec<Value>, Vec<Type>), Vec<Var<'_>>>::default();
-    rebuild(builder, graph, |mut op, mut inputs, results| {
-        if !op.subgraphs().is_empty() {
-            sink_constants(&mut op, &mut inputs, results.len());
-            for subgraph in op.subgraphs_mut() {
-                *subgraph = fold_graph(&builder.nested(), std::mem::take(subgraph), registry);
+    let is_weight = graph.weights_of_products();
+    rebuild(builder, graph, |mut node| {
+        if !node.op.subgraphs().is_empty() {
+            sink_constants(&mut node.op, &mut node.inputs, node.results.len());
+            for subgraph in node.op.subgraphs_mut() {
+                *subgraph =
+                    fold_graph(&builder.nested(), std::mem::take(subgraph), registry, round);
             }
-            return builder.node(op, &inputs, results);
+            return node.keep();
         }
         // A check that has passed once need not be repeated.
-        if op.has_effect() && !matches!(op, Op::Check { .. }) {
-            return builder.node(op, &inputs, results);
+        if node.op.has_effect() && !matches!(node.op, Op::Check { .. }) {
+            return node.keep();
         }
-        let key = (op, inputs.iter().map(|input| input.value).collect(), results);
-        let build = |(op, _, results): &(Op, _, Vec<Type>)| match evaluate(
-            registry, op, &inputs, results,
-        ) {
-            Some(tensors) => tensors.into_iter().map(|tensor| builder.constant(tensor)).collect(),
-            None => match identities::shorten(op, &inputs, results) {
-                Some(result) => vec![result],
-                None => builder.node(op.clone(), &inputs, results.clone()),
-            },
+        // Backends widen and join weights as they pack them, with no copy in between.
+        let is_packed = || is_weight[node.old_outputs[0].index()];
+        let is_packable = |&x: &Var<'_>| {
+            x.constant().is_some() || input_of(x, Op::Cast).is_some_and(is_narrow_weight)
         };
-        seen.entry(key).or_insert_with_key(build).clone()
+        let stays = match node.op {
+            Op::Cast => is_narrow_weight(node.inputs[0]) && (round == Round::First || is_packed()),
+            Op::Concat { axis: 1 } => is_packed() && node.inputs.iter().all(is_packable),
+            _ => false,
+        };
+        let (mut inputs, mut results) = (node.inputs, node.results);
+        let mut broadcast = None;
+        if let Some((small, result)) = identities::before_broadcast(&node.op, &inputs, &results) {
+            (inputs, broadcast) = (small, Some(std::mem::replace(&mut results[0], result).shape));
+        }
+        let key = (node.op, inputs.iter().map(|input| input.value).collect(), results);
+        let build = |(op, _, results): &(Op, _, Vec<Type>)| {
+            if let Some(tensors) =
+                (!stays).then(|| evaluate(registry, op, &inputs, results)).flatten()
+            {
+                return tensors.into_iter().map(|tensor| builder.constant(tensor)).collect();
+            }
+            let idiom = || idioms::recognize(op, &inputs, results.first()?);
+            identities::shorten(op, &inputs, results)
+                .or_else(|| (round != Round::Last).then(idiom)?)
+                .map_or_else(|| builder.node(op.clone(), &inputs, results.clone()), |x| vec![x])
+        };
+        let results = seen.entry(key).or_insert_with_key(build);
+        broadcast.map_or_else(|| results.clone(), |shape| vec![expanded(results[0], &shape)])
     })
+}
+
+fn expanded<'b>(x: Var<'b>, shape: &[Size]) -> Var<'b> {
+    let constant =
+        x.constant().and_then(|small| small.with_layout(&small.layout().expanded(shape)));
+    constant.map_or_else(|| x.expand(shape), |tensor| x.builder.constant(tensor))
 }
 
 /// A node that fails is left in place, so that it fails only if a run reaches it.
@@ -70,8 +112,16 @@ fn evaluate(
     let is_cheap = new_bytes <= MOST_NEW_BYTES.max(old_bytes.saturating_mul(MOST_GROWTH))
         && (new_bytes / results.first()?.dtype.size()).saturating_mul(depth)
             <= MOST_MULTIPLICATIONS;
-    (is_free || is_cheap)
-        .then(|| rushlight_reference::evaluate(registry, op, &tensors, results).ok())?
+    (is_free || is_cheap).then_some(())?;
+    let tensors = rushlight_reference::evaluate(registry, op, &tensors, results).ok()?;
+    Some(tensors.into_iter().map(|x| as_uniform(&x).filter(|_| !is_free).unwrap_or(x)).collect())
+}
+
+/// A mask that is all true or all false as one repeated element, which later rules can see.
+fn as_uniform(mask: &Tensor) -> Option<Tensor> {
+    let (first, rest) = mask.bytes().split_first().filter(|_| mask.dtype() == DType::Bool)?;
+    rest.iter().all(|byte| byte == first).then_some(())?;
+    mask.with_layout(&Layout { strides: vec![Size::ZERO; mask.shape().len()], ..mask.layout() })
 }
 
 /// Moves constant operands into a node's subgraphs, where they can be folded and packed.

@@ -5,26 +5,36 @@
 mod fold;
 mod identities;
 mod idioms;
+mod joins;
 mod partition;
+mod patterns;
 mod prune;
 mod rebuild;
+mod siblings;
+mod used_rows;
 
 pub use partition::{Part, Piece, partition};
 
+use std::cell::Cell;
+
 use rushlight_backend::{Backend, Registry};
-use rushlight_ir::{Module, Op, Type, Var};
+use rushlight_ir::{Graph, Module, Node};
+use rustc_hash::FxHashSet;
+
+use fold::{Round, fold};
+use rebuild::{each_graph, rebuild};
 
 /// Folds constants, merges equal nodes, joins written-out idioms into primitives and drops what
 /// is not used.
 pub fn simplify(module: &mut Module, registry: &Registry) -> Result<(), String> {
     prune::prune(&mut module.graph);
-    fold::fold(module, registry)?;
-    rebuild::rewrite(module, &|_, op, inputs, _| {
-        idioms::recognize(op, inputs).map(|result| vec![result])
-    })?;
-    fold::fold(module, registry)?;
-    prune::prune(&mut module.graph);
-    Ok(())
+    fold(module, registry, Round::First)?;
+    fold(module, registry, Round::Second)?;
+    for pass in [used_rows::trim, joins::distribute, siblings::merge] {
+        each_graph(module, &pass)?;
+        prune::prune(&mut module.graph);
+    }
+    fold(module, registry, Round::Last)
 }
 
 /// Replaces the nodes that no backend takes by their decompositions, until none is left that has one.
@@ -33,20 +43,28 @@ pub fn decompose(
     backends: &[&dyn Backend],
     registry: &Registry,
 ) -> Result<(), String> {
-    let is_taken = |op: &Op, inputs: &[Var<'_>], results: &[Type]| {
-        let inputs = Vec::from_iter(inputs.iter().map(|input| input.ty()));
-        backends.iter().any(|backend| backend.takes(op, &inputs, results))
+    let is_left = |graph: &Graph, node: &Node| {
+        let takes = |backend: &&dyn Backend| {
+            backend.takes(&node.op, &graph.types(&node.inputs), &graph.types(&node.outputs))
+        };
+        node.op.decomposes() && !backends.iter().any(takes)
     };
-    let mut changed = false;
-    while rebuild::rewrite(module, &|builder, op, inputs, results| {
-        let stays = !op.decomposes() || is_taken(op, inputs, results);
-        if stays { None } else { builder.decompose(op, inputs) }
-    })? {
-        changed = true;
+    let (changes, mut rounds) = (Cell::new(true), 0);
+    while changes.replace(false) {
+        each_graph(module, &|builder, graph| {
+            let left = graph.nodes.iter().filter(|node| is_left(&graph, node));
+            let left = FxHashSet::from_iter(left.map(|node| node.outputs.clone()));
+            if left.is_empty() {
+                return graph;
+            }
+            changes.set(true);
+            rebuild(builder, graph, |node| {
+                let parts = left.contains(&node.old_outputs);
+                let parts = parts.then(|| builder.decompose(&node.op, &node.inputs)).flatten();
+                parts.unwrap_or_else(|| node.keep())
+            })
+        })?;
+        rounds += 1;
     }
-    if changed {
-        fold::fold(module, registry)?;
-        prune::prune(&mut module.graph);
-    }
-    Ok(())
+    if rounds > 1 { fold(module, registry, Round::Last) } else { Ok(()) }
 }

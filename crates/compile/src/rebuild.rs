@@ -1,27 +1,23 @@
 //! Builds a graph again, node by node, with some nodes replaced.
 
-use std::cell::Cell;
+use rushlight_ir::{Builder, Graph, Module, Node, Op, Value, Var};
 
-use rushlight_ir::{Builder, Graph, Module, Op, Type, Value, Var};
-
-/// Gives other values for a node's results, or `None` to keep the node.
-pub type Rule<'r> =
-    dyn for<'b> Fn(&'b Builder, &Op, &[Var<'b>], &[Type]) -> Option<Vec<Var<'b>>> + 'r;
-
-/// Applies a rule to every node, those of subgraphs included, and says whether it replaced any.
-pub fn rewrite(module: &mut Module, rule: &Rule<'_>) -> Result<bool, String> {
-    fn apply(builder: &Builder, graph: Graph, rule: &Rule<'_>, changed: &Cell<bool>) -> Graph {
-        rebuild(builder, graph, |mut op, inputs, results| {
-            for subgraph in op.subgraphs_mut() {
-                *subgraph = apply(&builder.nested(), std::mem::take(subgraph), rule, changed);
-            }
-            let replaced = rule(builder, &op, &inputs, &results).inspect(|_| changed.set(true));
-            replaced.unwrap_or_else(|| builder.node(op, &inputs, results))
-        })
+/// Runs a pass on the module's graph and on each subgraph, the innermost first.
+pub fn each_graph(
+    module: &mut Module,
+    pass: &dyn Fn(&Builder, Graph) -> Graph,
+) -> Result<(), String> {
+    fn apply(
+        builder: &Builder,
+        mut graph: Graph,
+        pass: &dyn Fn(&Builder, Graph) -> Graph,
+    ) -> Graph {
+        for subgraph in graph.nodes.iter_mut().flat_map(|node| node.op.subgraphs_mut()) {
+            *subgraph = apply(&builder.nested(), std::mem::take(subgraph), pass);
+        }
+        pass(builder, graph)
     }
-    let changed = Cell::new(false);
-    replace_graph(module, |builder, graph| apply(builder, graph, rule, &changed))?;
-    Ok(changed.get())
+    replace_graph(module, |builder, graph| apply(builder, graph, pass))
 }
 
 pub fn replace_graph(
@@ -34,11 +30,33 @@ pub fn replace_graph(
     builder.take_fault().map_or(Ok(()), Err)
 }
 
-/// Hands each node to `add`, which builds its results from its inputs in the new graph.
+/// A node of the old graph, whose inputs are in the new one.
+pub struct Pending<'b> {
+    pub op: Op,
+    pub inputs: Vec<Var<'b>>,
+    pub results: Vec<rushlight_ir::Type>,
+    pub old_inputs: Vec<Value>,
+    pub old_outputs: Vec<Value>,
+    builder: &'b Builder,
+}
+
+impl<'b> Pending<'b> {
+    /// Adds the node as it is.
+    pub fn keep(self) -> Vec<Var<'b>> {
+        self.builder.node(self.op, &self.inputs, self.results)
+    }
+
+    /// Gives `replacement` as the one result, or else keeps the node.
+    pub fn replace(self, replacement: Option<Var<'b>>) -> Vec<Var<'b>> {
+        replacement.map_or_else(|| self.keep(), |result| vec![result])
+    }
+}
+
+/// Hands each node to `add`, which builds its results in the new graph.
 pub fn rebuild<'b>(
     builder: &'b Builder,
     mut graph: Graph,
-    mut add: impl FnMut(Op, Vec<Var<'b>>, Vec<Type>) -> Vec<Var<'b>>,
+    mut add: impl FnMut(Pending<'b>) -> Vec<Var<'b>>,
 ) -> Graph {
     let mut rebuilt = vec![None; graph.value_count()];
     let look_up = |rebuilt: &[Option<Var<'b>>], values: &[Value]| {
@@ -51,10 +69,17 @@ pub fn rebuild<'b>(
     for &input in &graph.inputs {
         rebuilt[input.index()] = Some(builder.input(graph.ty(input).clone()));
     }
-    for node in std::mem::take(&mut graph.nodes) {
-        builder.set_origin(node.origin);
-        let results = add(node.op, look_up(&rebuilt, &node.inputs), graph.types(&node.outputs));
-        for (value, result) in node.outputs.iter().zip(results) {
+    for Node { op, inputs, outputs, origin } in std::mem::take(&mut graph.nodes) {
+        builder.set_origin(origin);
+        let results = add(Pending {
+            op,
+            inputs: look_up(&rebuilt, &inputs),
+            results: graph.types(&outputs),
+            old_inputs: inputs,
+            old_outputs: outputs.clone(),
+            builder,
+        });
+        for (value, result) in outputs.iter().zip(results) {
             rebuilt[value.index()] = Some(result);
         }
     }

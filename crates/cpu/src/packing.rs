@@ -5,8 +5,10 @@ use std::hash::Hash;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use rushlight_ir::{Tensor, layout};
-use rushlight_kernels::{ConvolutionSpec, Cpu, Matrix, PackedConvolution, PackedMatrix};
+use rushlight_kernels::{Columns, ConvolutionSpec, Cpu, PackedConvolution, PackedMatrix, Weights};
 use rustc_hash::FxHashMap;
+
+use crate::select::element;
 
 /// The bits of one factor for each output column or channel, or none.
 type Factors = Vec<u32>;
@@ -15,7 +17,7 @@ type Cache<K, V> = Mutex<FxHashMap<K, Arc<V>>>;
 pub struct Packer {
     pub cpu: Cpu,
     pub winograd: bool,
-    matrices: Cache<(Tensor, Factors), PackedMatrix>,
+    matrices: Cache<(Vec<Tensor>, Factors), PackedMatrix>,
     convolutions: Cache<(Tensor, Factors, ConvolutionSpec), PackedConvolution>,
 }
 
@@ -24,30 +26,22 @@ impl Packer {
         Packer { cpu, winograd, matrices: Cache::default(), convolutions: Cache::default() }
     }
 
-    /// Packs `[depth, columns]` weights, with each column multiplied by its factor.
+    /// Packs `[depth, columns]` matrices side by side, with each column multiplied by its factor.
     pub fn matrix(
         &self,
-        weights: &Tensor,
+        parts: &[Tensor],
         factors: &[f32],
         expected_rows: usize,
     ) -> Arc<PackedMatrix> {
-        cached(&self.matrices, (weights.clone(), bits(factors)), || {
-            let scaled;
-            let matrix = match factors {
-                [] => matrix_of(weights),
-                _ => {
-                    let by_column = weights.with_layout(&weights.layout().permuted(&[1, 0]));
-                    scaled = scaled_rows(&by_column.expect("a transpose is in bounds"), factors)
-                        .into_owned();
-                    Matrix::dense(&scaled, weights.shape()[1], weights.shape()[0]).transposed()
-                }
+        cached(&self.matrices, (parts.to_vec(), bits(factors)), || {
+            let weights = Weights {
+                depth: parts[0].shape()[0],
+                parts: parts.iter().map(columns_of).collect(),
+                factors,
             };
-            let packed = PackedMatrix::with_winograd(
-                &self.cpu,
-                matrix,
-                if self.winograd { expected_rows } else { 0 },
-            );
-            weights.storage().release();
+            let rows = if self.winograd { expected_rows } else { 0 };
+            let packed = PackedMatrix::with_winograd(&self.cpu, weights, rows);
+            parts.iter().for_each(|part| part.storage().release());
             packed
         })
     }
@@ -76,14 +70,12 @@ fn bits(factors: &[f32]) -> Factors {
     bytemuck::cast_slice(factors).to_vec()
 }
 
-fn matrix_of(tensor: &Tensor) -> Matrix<'_> {
-    let (shape, strides) = (tensor.shape(), tensor.strides());
-    Matrix {
-        data: tensor.elements(),
-        rows: shape[0],
-        columns: shape[1],
-        row_stride: strides[0],
-        column_stride: strides[1],
+fn columns_of(tensor: &Tensor) -> Columns<'_> {
+    Columns {
+        bytes: tensor.bytes(),
+        element: element(tensor.dtype()).expect("weights have a dtype that kernels read"),
+        count: tensor.shape()[1],
+        strides: [tensor.strides()[0], tensor.strides()[1]],
     }
 }
 

@@ -100,6 +100,24 @@ impl Graph {
         counts
     }
 
+    /// For each value, whether it is a float32 matrix that serves only as the weights of products.
+    pub fn weights_of_products(&self) -> Vec<bool> {
+        let mut is_weight = vec![true; self.value_count()];
+        self.outputs.iter().for_each(|output| is_weight[output.index()] = false);
+        for node in self.nodes.iter().rev() {
+            for (position, &input) in node.inputs.iter().enumerate() {
+                let ty = self.ty(input);
+                is_weight[input.index()] &= (ty.dtype, ty.rank()) == (DType::F32, 2)
+                    && match node.op {
+                        Op::MatMul => position == 1,
+                        Op::Concat { axis: 1 } => is_weight[node.outputs[0].index()],
+                        _ => false,
+                    };
+            }
+        }
+        is_weight
+    }
+
     /// Visits the symbols that a node's attributes and result types read.
     pub fn for_each_symbol(&self, node: &Node, visit: &mut dyn FnMut(&Symbol)) {
         node.op.for_each_symbol(visit);

@@ -208,7 +208,7 @@ impl Bench {
                     &input,
                     from,
                     epilogue,
-                    &mut out,
+                    RowsMut { data: &mut out, stride: to.channels },
                     to,
                     &mut scratch,
                 );

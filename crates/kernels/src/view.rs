@@ -69,6 +69,15 @@ pub struct RowsMut<'a> {
     pub stride: usize,
 }
 
+impl RowsMut<'_> {
+    #[inline]
+    #[track_caller]
+    pub(crate) fn assert_holds(&self, rows: usize, columns: usize) {
+        assert_holds("the output", self.data.len(), [rows, columns], [self.stride, 1]);
+        assert!(rows <= 1 || self.stride >= columns, "the rows of the output overlap");
+    }
+}
+
 /// Panics unless `len` elements hold every index of a strided array.
 #[inline]
 #[track_caller]

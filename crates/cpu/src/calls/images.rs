@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rushlight_backend::{Arguments, Binding, Kernel, KernelError, Shape};
 use rushlight_kernels::{
-    Cpu, ImageShape, PackedConvolution, Pooling, Window, convolve, convolve_scratch, pool,
+    Cpu, ImageShape, PackedConvolution, Pooling, RowsMut, Window, convolve, convolve_scratch, pool,
 };
 
 use super::{Finish, float_bytes};
@@ -35,7 +35,7 @@ impl Kernel for Convolution {
             input.dense(),
             from,
             epilogue,
-            out.dense(),
+            RowsMut { stride: out.shape.strides[2], data: out.elements() },
             to,
             arguments.scratch(0),
         );

@@ -12,13 +12,15 @@ mod movement;
 mod products;
 mod store;
 mod uses;
+mod weights;
 
 use rushlight_backend::{Buffer, BufferId, Call, Operand, Schedule, Step};
-use rushlight_ir::{DType, Graph, Node, Op, Origin, Size, Value};
+use rushlight_ir::{DType, Graph, Node, Op, Origin, Size, Tensor, Value};
 use rustc_hash::FxHashMap;
 
 use crate::packing::Packer;
 use formula::Formula;
+pub use formula::element;
 use products::Product;
 use uses::Uses;
 
@@ -32,6 +34,7 @@ struct Selector<'a> {
     graph: &'a Graph,
     packer: &'a Packer,
     uses: Uses,
+    unmade_weights: FxHashMap<Value, Vec<Tensor>>,
     schedule: Schedule,
     values: Vec<Option<Held>>,
     /// Products that have no call yet, by the buffer that they fill. One value views each.
@@ -46,6 +49,7 @@ pub fn schedule(graph: &Graph, packer: &Packer) -> Result<Schedule, String> {
         graph,
         packer,
         uses: Uses::of(graph),
+        unmade_weights: weights::unmade_weights(graph),
         schedule,
         values: vec![None; graph.value_count()],
         open: FxHashMap::default(),
@@ -55,6 +59,9 @@ pub fn schedule(graph: &Graph, packer: &Packer) -> Result<Schedule, String> {
         selector.values[value.index()] = Some(Held::Stored(operand));
     }
     for node in &graph.nodes {
+        if node.outputs.first().is_some_and(|output| selector.unmade_weights.contains_key(output)) {
+            continue;
+        }
         selector.origin = node.origin.clone();
         let results = selector.select(node)?;
         node.outputs.iter().zip(results).for_each(|(&value, held)| selector.define(value, held));
@@ -74,7 +81,9 @@ impl Selector<'_> {
         if let Some(operand) = self.extend_epilogue(node) {
             return Ok(vec![Held::Stored(operand)]);
         }
-        node.inputs.iter().for_each(|&input| self.close(input));
+        if !matches!(node.op, Op::Concat { .. }) {
+            node.inputs.iter().for_each(|&input| self.close(input));
+        }
         if let Some(formula) = self.elementwise(node) {
             return Ok(vec![Held::Pending(formula)]);
         }
@@ -106,7 +115,7 @@ impl Selector<'_> {
     fn define(&mut self, value: Value, held: Held) {
         let is_pending = matches!(held, Held::Pending(_));
         self.values[value.index()] = Some(held);
-        if !self.uses.is_only_elementwise(value) {
+        if !self.uses.can_wait(value) {
             self.close(value);
         }
         if is_pending && self.uses.is_output(value) {

@@ -5,7 +5,7 @@ use rushlight_ir::{Layout, Node, Op, Origin, Size, Tensor, Value, Window};
 use rushlight_kernels::ConvolutionSpec;
 
 use super::epilogue::Tail;
-use super::layers::{as_image, channels_last, planar, reshaped_in_memory};
+use super::layers::{as_image, as_rows, channels_last, planar, reshaped_in_memory};
 use super::store::row_major_order;
 use super::{Held, Selector};
 use crate::calls::{BatchedProduct, Convolution, Finish, Operator, PackedProduct};
@@ -14,7 +14,7 @@ use crate::calls::{BatchedProduct, Convolution, Finish, Operator, PackedProduct}
 pub struct Product {
     kind: Kind,
     inputs: Vec<Operand>,
-    /// As the kernel takes it: row-major, with the columns last.
+    /// As the kernel takes it: with the columns last.
     result: Operand,
     depth: Size,
     origin: Origin,
@@ -22,7 +22,7 @@ pub struct Product {
 }
 
 enum Kind {
-    Packed(Tensor),
+    Packed(Vec<Tensor>),
     Batched,
     Convolution(Tensor, ConvolutionSpec),
 }
@@ -62,25 +62,27 @@ impl Selector<'_> {
         self.open.insert(product.result.buffer, product);
     }
 
-    fn packed_product(&mut self, node: &Node) -> Option<Operand> {
-        let Held::Stored(right) = self.held(node.inputs[1]) else { return None };
+    /// The matrix that a constant right operand has for every batch.
+    fn constant_matrix(&self, value: Value) -> Option<Tensor> {
+        let Held::Stored(right) = self.held(value) else { return None };
         let Layout { shape, strides, offset } = &right.layout;
         let batch_axes = shape.len() - 2;
         if !(0..batch_axes).all(|axis| shape[axis].is(1) || strides[axis].is(0)) {
             return None;
         }
         let (shape, strides) = (shape[batch_axes..].to_vec(), strides[batch_axes..].to_vec());
-        let weights = self.schedule.constant_value(&right.with_layout(Layout {
-            shape,
-            strides,
-            offset: offset.clone(),
-        }))?;
-        let (left, order) = self.rows(node.inputs[0]);
-        let result = self.schedule.temporary_in_order(self.graph.ty(node.outputs[0]), &order);
-        let rows =
-            reshaped_in_memory(&result, &[left.shape()[0].clone(), weights.shape()[1].into()]);
-        let depth = weights.shape()[0].into();
-        self.open(Kind::Packed(weights), vec![left], rows, depth);
+        let matrix = Layout { shape, strides, offset: offset.clone() };
+        self.schedule.constant_value(&right.with_layout(matrix))
+    }
+
+    fn packed_product(&mut self, node: &Node) -> Option<Operand> {
+        let parts = self.unmade_weights.get(&node.inputs[1]).cloned();
+        let parts = parts.or_else(|| Some(vec![self.constant_matrix(node.inputs[1])?]))?;
+        let ((left, order), ty) = (self.rows(node.inputs[0]), self.graph.ty(node.outputs[0]));
+        let result = self.schedule.temporary_in_order(ty, &order);
+        let size = [left.shape()[0].clone(), ty.shape[ty.rank() - 1].clone()];
+        let depth = left.shape()[1].clone();
+        self.open(Kind::Packed(parts), vec![left], reshaped_in_memory(&result, &size), depth);
         Some(result)
     }
 
@@ -146,8 +148,33 @@ impl Selector<'_> {
 
     /// Schedules the product that the value views, if it is still open.
     pub(super) fn close(&mut self, value: Value) {
-        let Held::Stored(operand) = self.held(value) else { return };
-        let Some(product) = self.open.remove(&operand.buffer.clone()) else { return };
+        let Some(Held::Stored(operand)) = &self.values[value.index()] else { return };
+        if let Some(product) = self.open.remove(&operand.buffer) {
+            self.call_product(product);
+        }
+    }
+
+    /// Schedules an open product that gives the value, if it can write straight into `place`.
+    pub(super) fn close_into(&mut self, value: Value, place: &Operand) -> Option<()> {
+        let Held::Stored(own) = self.held(value) else { return None };
+        let product =
+            self.open.get(&own.buffer).filter(|product| product.has_constant_weights())?;
+        self.schedule.fills_buffer(own).then_some(())?;
+        let rows = as_rows(&place.layout, &own.layout.order(), &product.rows_and_columns())?;
+        let shape = product.result.shape();
+        let (mut strides, mut stride) = (vec![Size::ONE; shape.len()], rows.strides[0].clone());
+        for axis in (0..shape.len() - 1).rev() {
+            strides[axis] = stride.clone();
+            stride = stride * &shape[axis];
+        }
+        let result =
+            place.with_layout(Layout { shape: shape.to_vec(), strides, offset: rows.offset });
+        let product = self.open.remove(&own.buffer.clone())?;
+        self.call_product(Product { result, ..product });
+        Some(())
+    }
+
+    fn call_product(&mut self, product: Product) {
         let Product { kind, mut inputs, result, depth, origin, tail } = product;
         let Tail { factors, bias, residual, activation } = tail;
         let finish = Finish { bias, has_residual: residual.is_some(), activation };

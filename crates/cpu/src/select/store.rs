@@ -102,6 +102,9 @@ impl Selector<'_> {
 
     /// Computes or copies the value into a place of its shape and dtype.
     pub(super) fn write(&mut self, value: Value, place: &Operand) {
+        if self.close_into(value, place).is_some() {
+            return;
+        }
         self.close(value);
         match self.held(value).clone() {
             Held::Pending(formula) => self.evaluate(&formula, place),

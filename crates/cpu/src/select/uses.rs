@@ -12,8 +12,8 @@ enum Sink {
 
 pub struct Uses {
     sinks: Vec<Sink>,
-    /// Whether the one use of a value is an elementwise node, or a view of which that holds.
-    only_elementwise: Vec<bool>,
+    /// Whether the one use of a value is an elementwise node or a join, or a view of which that holds.
+    can_wait: Vec<bool>,
     is_output: Vec<bool>,
 }
 
@@ -22,7 +22,7 @@ impl Uses {
         let (counts, values) = (graph.use_counts(), graph.value_count());
         let mut uses = Uses {
             sinks: vec![Sink::Unused; values],
-            only_elementwise: vec![false; values],
+            can_wait: vec![false; values],
             is_output: vec![false; values],
         };
         for output in &graph.outputs {
@@ -35,12 +35,13 @@ impl Uses {
                 Some(Sink::Node(later)) => Sink::Node(later),
                 _ => Sink::Node(position),
             };
-            let leads_to_elementwise = is_elementwise
-                || node.op.is_view() && uses.only_elementwise[node.outputs[0].index()];
+            let takes_open_products = is_elementwise
+                || matches!(node.op, Op::Concat { .. })
+                || node.op.is_view() && uses.can_wait[node.outputs[0].index()];
             for input in node.inputs.iter().map(|input| input.index()) {
                 let agrees = [Sink::Unused, sink].contains(&uses.sinks[input]);
                 uses.sinks[input] = if agrees { sink } else { Sink::Several };
-                uses.only_elementwise[input] = leads_to_elementwise && counts[input] == 1;
+                uses.can_wait[input] = takes_open_products && counts[input] == 1;
             }
         }
         uses
@@ -51,8 +52,9 @@ impl Uses {
         self.sinks[value.index()] != Sink::Several
     }
 
-    pub fn is_only_elementwise(&self, value: Value) -> bool {
-        self.only_elementwise[value.index()]
+    /// Whether a product that gives the value may stay open for its one use.
+    pub fn can_wait(&self, value: Value) -> bool {
+        self.can_wait[value.index()]
     }
 
     pub fn is_output(&self, value: Value) -> bool {

@@ -42,7 +42,8 @@ pub fn run(program: Program, calls: &[Vec<Tensor>]) -> Vec<Owned> {
 
 pub fn assert_close(actual: &Owned, expected: &Owned, context: impl Fn() -> String) {
     assert_eq!(actual.shape, expected.shape);
-    let [actual, expected] = [actual, expected].map(|result| bytemuck::cast_slice(result.bytes.as_ref()));
+    let [actual, expected] =
+        [actual, expected].map(|result| bytemuck::cast_slice(result.bytes.as_ref()));
     let scale = expected.iter().fold(1.0, |most: f32, value: &f32| most.max(value.abs()));
     for (at, (actual, expected)) in actual.iter().zip(expected).enumerate() {
         let is_close = actual == expected || (actual - expected).abs() <= 1e-3 * scale;

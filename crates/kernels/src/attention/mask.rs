@@ -95,6 +95,7 @@ impl Mask<'_> {
         keys: Range<usize>,
     ) -> Effect {
         let (mut changes, mut shows) = (false, false);
+        let count = |strides: [usize; 4]| if strides[3] == 0 { 1 } else { keys.len() };
         for query in queries.take(if self.differs_between_queries() { usize::MAX } else { 1 }) {
             let row = [batch, head, query];
             match *self {
@@ -103,7 +104,7 @@ impl Mask<'_> {
                     visit_each(
                         &data[offset(strides, row, keys.start)..],
                         strides[3],
-                        keys.len(),
+                        count(strides),
                         |_, keep| {
                             changes |= keep == 0;
                             shows |= keep != 0;
@@ -114,7 +115,7 @@ impl Mask<'_> {
                     visit_each(
                         &data[offset(strides, row, keys.start)..],
                         strides[3],
-                        keys.len(),
+                        count(strides),
                         |_, term| {
                             changes |= term != 0.0;
                             shows |= term != f32::NEG_INFINITY;

@@ -8,7 +8,7 @@ mod winograd;
 use crate::epilogue::Target;
 use crate::simd::with_vector;
 use crate::view::volume;
-use crate::{Cpu, Epilogue, ImageShape, Isa, Window};
+use crate::{Cpu, Epilogue, ImageShape, Isa, RowsMut, Window};
 use depthwise::Depthwise;
 use direct::Direct;
 use winograd::Winograd;
@@ -108,7 +108,7 @@ pub fn convolve_scratch(
     }
 }
 
-/// Computes `out = epilogue(convolution of input)`, with zeros for padding. The residual has one row per output pixel.
+/// Computes `out = epilogue(convolution of input)`, with zeros for padding. The residual and the output have one row per pixel.
 #[allow(clippy::too_many_arguments)]
 pub fn convolve(
     cpu: &Cpu,
@@ -116,18 +116,20 @@ pub fn convolve(
     input: &[f32],
     input_shape: ImageShape,
     epilogue: Epilogue,
-    out: &mut [f32],
+    out: RowsMut,
     output_shape: ImageShape,
     scratch: &mut [f32],
 ) {
     assert_eq!(packed.isa, cpu.isa(), "the weights were packed for another instruction set");
     let geometry = packed.geometry(input_shape, output_shape);
-    let (input, out) = (&input[..input_shape.elements()], &mut out[..output_shape.elements()]);
-    if out.is_empty() {
+    if output_shape.elements() == 0 {
         return;
     }
-    epilogue.assert_covers(out.len() / output_shape.channels, output_shape.channels);
-    let target = &Target::new(out.as_mut_ptr(), output_shape.channels, epilogue);
+    let (input, channels) = (&input[..input_shape.elements()], output_shape.channels);
+    let pixels = output_shape.elements() / channels;
+    epilogue.assert_covers(pixels, channels);
+    out.assert_holds(pixels, channels);
+    let target = &Target::new(out.data.as_mut_ptr(), out.stride, epilogue);
     // SAFETY: the input and the target were checked against the geometry, and the output is borrowed exclusively.
     unsafe {
         with_vector!(cpu, V => match &packed.algorithm {

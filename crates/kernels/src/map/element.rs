@@ -19,7 +19,7 @@ pub enum Element {
 
 impl Element {
     #[inline(always)]
-    pub(super) fn bytes(self) -> usize {
+    pub(crate) fn bytes(self) -> usize {
         match self {
             Element::Bool | Element::U8 | Element::I8 => 1,
             Element::F16 | Element::Bf16 => 2,
@@ -30,7 +30,7 @@ impl Element {
 
     /// Fills `out` from elements `stride` apart.
     #[inline(always)]
-    pub(super) fn read(self, from: &[u8], stride: usize, out: &mut [f32]) {
+    pub(crate) fn read(self, from: &[u8], stride: usize, out: &mut [f32]) {
         let from = &from[..((out.len() - 1) * stride + 1) * self.bytes()];
         match self {
             Element::F32 => widen(from, stride, out, |x: f32| x),

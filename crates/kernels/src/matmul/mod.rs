@@ -9,14 +9,15 @@ pub(crate) mod partition;
 pub(crate) mod prefetch;
 pub(crate) mod product;
 pub(crate) mod tile;
+mod weights;
 
 pub use batched::{Batch, matmul, matmul_scratch};
 pub use packed::PackedMatrix;
+pub use weights::{Columns, Weights};
 
 use crate::cpu::even_part;
 use crate::epilogue::Target;
 use crate::simd::{Vector, with_vector};
-use crate::view::assert_holds;
 use crate::{Cpu, Epilogue, Rows, RowsMut};
 use format::Format;
 use paired::Balance;
@@ -65,11 +66,10 @@ pub fn matmul_packed(
     b.assert_packed_for(cpu);
     a.assert_holds("the left operand", rows, b.depth());
     epilogue.assert_covers(rows, b.columns());
-    assert_holds("the output", out.data.len(), [rows, b.columns()], [out.stride, 1]);
+    out.assert_holds(rows, b.columns());
     if rows == 0 || b.columns() == 0 {
         return;
     }
-    assert!(rows == 1 || out.stride >= b.columns(), "the rows of the output overlap");
     let cpu = &threads_for(cpu, rows, b);
     let target = &Target::new(out.data.as_mut_ptr(), out.stride, epilogue);
     // SAFETY: every operand was checked above, and the output is borrowed exclusively.

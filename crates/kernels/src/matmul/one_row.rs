@@ -12,10 +12,12 @@ const PREFETCH_DISTANCE: usize = 2048;
 
 /// Lines of up to `max_vectors` vectors.
 #[derive(Clone, Copy)]
-struct Strip {
+struct Strip<'a> {
     start: *const u8,
     stride: usize,
     columns: usize,
+    /// What the columns are multiplied by, padded to whole vectors.
+    factors: Option<&'a [f32]>,
 }
 
 /// Multiplies `row` by `panel` of `packed`.
@@ -34,6 +36,7 @@ pub(crate) unsafe fn times_panel<V: Vector>(
         start: packed.line::<V>(panel, 0),
         stride: panels.line_len::<V>(panel),
         columns: panels.columns_of(panel),
+        factors: packed.factors(panel),
     };
     macro_rules! dispatch {
         ($($vectors:literal)*) => {$(
@@ -60,8 +63,12 @@ pub(crate) unsafe fn times_matrix<V: Vector>(row: &[f32], matrix: Matrix, target
     let width = 4 * V::LANES;
     for column in (0..matrix.columns).step_by(width) {
         let start = matrix.data.as_ptr().wrapping_add(column).cast();
-        let strip =
-            Strip { start, stride: matrix.row_stride, columns: width.min(matrix.columns - column) };
+        let strip = Strip {
+            start,
+            stride: matrix.row_stride,
+            columns: width.min(matrix.columns - column),
+            factors: None,
+        };
         let target = &target.at(0, column);
         // SAFETY: the strip lies inside the matrix, and the caller vouches for the target.
         unsafe {
@@ -126,6 +133,11 @@ unsafe fn times_strip<V: Vector, const VECTORS: usize, const PACKED: bool>(
         for chain in 1..chains {
             for vector in 0..VECTORS {
                 sums[0][vector] = sums[0][vector] + sums[chain][vector];
+            }
+        }
+        if let Some(factors) = strip.factors {
+            for vector in 0..VECTORS {
+                sums[0][vector] = sums[0][vector] * V::read(&factors[vector * V::LANES..]);
             }
         }
         target.finish([sums[0]], 1, last_lanes);

@@ -6,9 +6,10 @@ use super::format::{Format, with_format};
 use super::paired::{self, Balance};
 use super::prefetch::Upcoming;
 use super::tile::max_vectors;
+use super::weights::{BLOCK_SIDE, Weights};
 use crate::cpu::{ELEMENT_WORK, even_part};
 use crate::memory::Storage;
-use crate::simd::{MAX_LANES, Vector, vectorized, with_vector};
+use crate::simd::{Vector, vectorized, with_vector};
 use crate::transpose::copy_matrix;
 use crate::view::volume;
 use crate::{Cpu, Isa, Matrix};
@@ -19,8 +20,6 @@ const MIN_NARROW_ELEMENTS: usize = 1 << 15;
 const MIN_PAIRED_ROWS: usize = 24;
 const MIN_PAIRED_DEPTH: usize = 96;
 const MIN_PAIRED_COLUMNS: usize = 96;
-/// Lines of a panel that are packed at once.
-const PACKED_LINES: usize = 64;
 
 /// How the columns of a matrix are cut into panels. Only the last can be narrower; it is padded to whole vectors.
 #[derive(Clone, Copy, Debug)]
@@ -69,13 +68,15 @@ pub struct PackedMatrix {
     pub(crate) panels: Panels,
     /// Set if products use Winograd's identity, in which case f32 weights are stored scaled.
     pub(super) balance: Option<Balance>,
+    /// What the stored columns must still be multiplied by, padded to whole panels. Only narrow weights have any.
+    factors: Vec<f32>,
 }
 
 impl PackedMatrix {
-    /// Packs `b`, which has one row per step of depth. It is stored as bf16 or f16 if that loses nothing.
-    pub fn new(cpu: &Cpu, b: Matrix) -> PackedMatrix {
-        let format = narrowest_format(cpu, b);
-        with_vector!(cpu, V => Self::pack::<V>(cpu, b, format, Panels::choose::<V>(b.columns, cpu.threads())))
+    /// Packs `b`, which has one row per step of depth. It is stored as i8, bf16 or f16 if that loses nothing.
+    pub fn new<'a>(cpu: &Cpu, b: impl Into<Weights<'a>>) -> PackedMatrix {
+        let b = &b.into();
+        with_vector!(cpu, V => Self::narrowest::<V>(cpu, b, Panels::choose::<V>(b.columns(), cpu.threads())))
     }
 
     /// Like [`PackedMatrix::new`], but allows Winograd's inner-product identity, which trades a third of the
@@ -83,14 +84,19 @@ impl PackedMatrix {
     ///
     /// It is used on cores with spare adders, for dense and finite weights, when the product is large for
     /// `expected_rows` rows; any number of rows works. The rounding error is about twice the usual. It is relative to
-    /// the norms of the row and the column, not to the terms of the sum, and an infinity in a row makes the row NaN.
-    pub fn with_winograd(cpu: &Cpu, b: Matrix, expected_rows: usize) -> PackedMatrix {
-        if !Self::winograd_pays(cpu, [expected_rows, b.columns, b.rows]) {
+    /// the norms of the row and the column, not to the terms of the sum.
+    pub fn with_winograd<'a>(
+        cpu: &Cpu,
+        b: impl Into<Weights<'a>>,
+        expected_rows: usize,
+    ) -> PackedMatrix {
+        let b = b.into();
+        if !Self::winograd_pays(cpu, [expected_rows, b.columns(), b.depth]) {
             return Self::new(cpu, b);
         }
         with_vector!(cpu, V => {
-            let panels = Panels { columns: b.columns, width: paired::panel_width::<V>() };
-            let mut packed = Self::pack::<V>(cpu, b, narrowest_format(cpu, b), panels);
+            let panels = Panels { columns: b.columns(), width: paired::panel_width::<V>() };
+            let mut packed = Self::narrowest::<V>(cpu, &b, panels);
             packed.balance = Balance::new::<V>(cpu, &mut packed);
             packed
         })
@@ -105,8 +111,10 @@ impl PackedMatrix {
 
     /// Packs `b` as f32, for products that `threads` threads will share.
     pub(crate) fn wide(cpu: &Cpu, b: Matrix, threads: usize) -> PackedMatrix {
-        b.assert_in_bounds("the matrix");
-        with_vector!(cpu, V => Self::pack::<V>(cpu, b, Format::F32, Panels::choose::<V>(b.columns, threads)))
+        let packed = with_vector!(cpu, V => {
+            Self::pack::<V>(cpu, &b.into(), Format::F32, Panels::choose::<V>(b.columns, threads))
+        });
+        packed.expect("f32 holds any weights")
     }
 
     /// Whether [`PackedMatrix::with_winograd`] found the identity worth using.
@@ -152,35 +160,89 @@ impl PackedMatrix {
         Upcoming::bytes(self.line::<V>(panel, lines.start), bytes)
     }
 
-    fn pack<V: Vector>(cpu: &Cpu, b: Matrix, format: Format, panels: Panels) -> PackedMatrix {
-        let storage =
-            Storage::new(volume([b.rows, b.columns.next_multiple_of(V::LANES), format.bytes()]));
-        let packed =
-            PackedMatrix { storage, depth: b.rows, isa: cpu.isa(), format, panels, balance: None };
+    /// One factor for each column of `panel`, if the stored weights need any.
+    #[inline]
+    pub(super) fn factors(&self, panel: usize) -> Option<&[f32]> {
+        self.factors.get(panel * self.panels.width..(panel + 1) * self.panels.width)
+    }
+
+    fn narrowest<V: Vector>(cpu: &Cpu, b: &Weights, panels: Panels) -> PackedMatrix {
+        b.assert_in_bounds();
+        let is_worthwhile =
+            cpu.isa() != Isa::Portable && volume([b.depth, panels.columns]) >= MIN_NARROW_ELEMENTS;
+        // True f32 weights fail on their first block, before any memory is touched.
+        let mut staging = [0.0; BLOCK_SIDE * BLOCK_SIDE];
+        let corner = is_worthwhile.then(|| {
+            &*b.read::<V>(0..b.depth.min(BLOCK_SIDE), 0..panels.columns_of(0), &mut staging)
+        });
+        [Format::I8, Format::Bf16, Format::F16]
+            .into_iter()
+            .filter(|&format| corner.is_some_and(|corner| holds_all::<V>(format, corner)))
+            .chain([Format::F32])
+            .find_map(|format| Self::pack::<V>(cpu, b, format, panels))
+            .expect("f32 holds any weights")
+    }
+
+    /// Gives up at the first value that `format` does not hold.
+    fn pack<V: Vector>(
+        cpu: &Cpu,
+        b: &Weights,
+        format: Format,
+        panels: Panels,
+    ) -> Option<PackedMatrix> {
+        b.assert_in_bounds();
+        let (depth, padded) = (b.depth, panels.columns.next_multiple_of(V::LANES));
+        let storage = Storage::new(volume([depth, padded, format.bytes()]));
+        let mut factors = b.factors.to_vec();
+        factors.resize(factors.len().next_multiple_of(panels.width), 0.0);
+        let mut packed =
+            PackedMatrix { storage, depth, isa: cpu.isa(), format, panels, balance: None, factors };
         // A task takes a few neighbouring panels, so that it reads long stretches of a row-major matrix.
-        let cpu = cpu.for_work(volume([b.rows, b.columns, ELEMENT_WORK]));
+        let cpu = cpu.for_work(volume([depth, padded, ELEMENT_WORK]));
         let tasks =
             panels.count().div_ceil(256 / panels.width).max(cpu.threads()).min(panels.count());
+        let holds = AtomicBool::new(true);
         cpu.for_each(tasks, |task| {
-            let mut staging = [0.0; PACKED_LINES * 4 * MAX_LANES];
+            let mut staging = [0.0; BLOCK_SIDE * BLOCK_SIDE];
             let (own, blocks) =
-                (even_part(panels.count(), tasks, task), b.rows.div_ceil(PACKED_LINES));
-            for step in 0..own.len() * blocks {
-                let (panel, block) = match b.column_stride {
-                    1 => (own.start + step % own.len(), step / own.len()),
-                    _ => (own.start + step / blocks, step % blocks),
+                (even_part(panels.count(), tasks, task), depth.div_ceil(BLOCK_SIDE));
+            for step in (0..own.len() * blocks).take_while(|_| holds.load(Relaxed)) {
+                let (panel, block) = match b.is_row_major() {
+                    true => (own.start + step % own.len(), step / own.len()),
+                    false => (own.start + step / blocks, step % blocks),
                 };
-                let first = block * PACKED_LINES;
-                let block = b.block(
-                    [first, panel * panels.width],
-                    [PACKED_LINES.min(b.rows - first), panels.columns_of(panel)],
-                );
-                let lines = pack_block::<V>(block, &mut staging);
+                let (line, column) = (block * BLOCK_SIDE, panel * panels.width);
+                let columns = column..column + panels.columns_of(panel);
+                let lines = b.read::<V>(line..depth.min(line + BLOCK_SIDE), columns, &mut staging);
+                if format == Format::F32 {
+                    packed.apply_factors::<V>(panel, lines);
+                } else if !holds_all::<V>(format, lines) {
+                    return holds.store(false, Relaxed);
+                }
                 // SAFETY: these lines lie inside the storage, and no other step writes them.
-                unsafe { store_lines::<V>(lines, format, packed.line::<V>(panel, first)) };
+                vectorized!(V, unsafe { format.store(lines, packed.line::<V>(panel, line)) });
             }
         });
-        packed
+        if format == Format::F32 {
+            packed.factors.clear();
+        }
+        holds.into_inner().then_some(packed)
+    }
+
+    /// Multiplies some lines of `panel` by its factors.
+    #[inline]
+    pub(super) fn apply_factors<V: Vector>(&self, panel: usize, lines: &mut [f32]) {
+        let Some(factors) = self.factors(panel) else { return };
+        vectorized!(
+            V,
+            for line in lines.chunks_exact_mut(self.panels.line_len::<V>(panel)) {
+                for (lanes, by) in
+                    line.chunks_exact_mut(V::LANES).zip(factors.chunks_exact(V::LANES))
+                {
+                    (V::read(lanes) * V::read(by)).write(lanes);
+                }
+            }
+        );
     }
 }
 
@@ -200,54 +262,15 @@ pub(crate) fn pack_block<'a, V: Vector>(block: Matrix, out: &'a mut [f32]) -> &'
     out
 }
 
-/// # Safety
-/// `to` must be valid for writing as many elements of `format` as `lines` has.
-unsafe fn store_lines<V: Vector>(lines: &[f32], format: Format, to: *mut u8) {
-    if format == Format::F32 {
-        // SAFETY: the caller vouches for `to`.
-        return unsafe { to.cast::<f32>().copy_from_nonoverlapping(lines.as_ptr(), lines.len()) };
-    }
-    let mut narrow = [0; PACKED_LINES * 4 * MAX_LANES];
-    let narrow = &mut narrow[..lines.len()];
-    vectorized!(V, format.narrow(lines, narrow));
-    // SAFETY: the caller vouches for `to`.
-    unsafe { to.cast::<u16>().copy_from_nonoverlapping(narrow.as_ptr(), narrow.len()) };
-}
-
-fn narrowest_format(cpu: &Cpu, b: Matrix) -> Format {
-    b.assert_in_bounds("the matrix");
-    let worthwhile =
-        cpu.isa() != Isa::Portable && volume([b.rows, b.columns]) >= MIN_NARROW_ELEMENTS;
-    [Format::Bf16, Format::F16]
-        .into_iter()
-        .find(|&format| worthwhile && holds_all(cpu, format, b))
-        .unwrap_or(Format::F32)
-}
-
-/// Whether `format` holds every element of `matrix`, which is not empty.
-fn holds_all(cpu: &Cpu, format: Format, matrix: Matrix) -> bool {
-    let matrix = if matrix.column_stride == 1 { matrix } else { matrix.transposed() };
-    let holds_row = |row: usize| {
-        let values = &matrix.data[row * matrix.row_stride..];
-        if matrix.column_stride != 1 {
-            return (0..matrix.columns)
-                .all(|column| format.holds(values[column * matrix.column_stride]));
-        }
-        with_vector!(cpu, V => vectorized!(V, with_format!(format, FORMAT => {
+fn holds_all<V: Vector>(format: Format, values: &[f32]) -> bool {
+    vectorized!(
+        V,
+        with_format!(format, FORMAT => {
             let mut all = true;
-            for &value in &values[..matrix.columns] {
+            for &value in values {
                 all &= FORMAT.holds(value);
             }
             all
-        })))
-    };
-    // True f32 weights fail on their first row, before any thread is woken.
-    let holds = AtomicBool::new(holds_row(0));
-    let tasks = if holds.load(Relaxed) { cpu.preferred_tasks() } else { 0 };
-    cpu.for_each(tasks, |task| {
-        if !even_part(matrix.rows, tasks, task).all(|row| holds.load(Relaxed) && holds_row(row)) {
-            holds.store(false, Relaxed);
-        }
-    });
-    holds.into_inner()
+        })
+    )
 }

@@ -117,6 +117,7 @@ impl Right<'_> {
                         }
                     })
                 );
+                packed.apply_factors::<V>(panel, wide);
                 wide.as_ptr()
             }
             Right::Strided(matrix, panels) => {

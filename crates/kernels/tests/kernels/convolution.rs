@@ -81,7 +81,8 @@ fn check(random: &mut Random, spec: ConvolutionSpec, shape: ImageShape) -> f64 {
         let packed = PackedConvolution::new(cpu, spec, &weights);
         let (mut out, mut scratch) =
             (garbage(expected.len()), garbage(convolve_scratch(cpu, &packed, shape, output)));
-        convolve(cpu, &packed, &input, shape, epilogue.borrow(), &mut out, output, &mut scratch);
+        let pixels = RowsMut { data: &mut out, stride: output.channels };
+        convolve(cpu, &packed, &input, shape, epilogue.borrow(), pixels, output, &mut scratch);
         assert_close(&out, &expected, 1e-5, (cpu, spec, shape, output));
         bytes = packed.bytes();
     }

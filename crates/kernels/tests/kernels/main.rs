@@ -7,3 +7,4 @@ mod matmul;
 mod recurrence;
 mod rows;
 mod support;
+mod weights;

@@ -149,6 +149,7 @@ impl Balance {
                     f64::from(sums[column]) * f64::from(sizes[column]).powi(2) / depth as f64,
                 );
                 lines[lane + column] = scale.recip();
+                let scale = scale * packed.factors(panel).map_or(1.0, |own| own[lane + column]);
                 lines[self.width + lane + column] = if sums[column] == 0.0 { 0.0 } else { scale };
             }
 

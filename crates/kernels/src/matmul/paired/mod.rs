@@ -116,12 +116,13 @@ impl Plan {
             self.thread_scratch(),
             |tasks, scratch| {
                 let (scaled, widened) = scratch.split_at_mut(self.scaled_len);
-                let mut scaled_block = None;
+                let (mut scaled_block, mut pairs) = (None, true);
                 for task in tasks {
                     let (row_block, own) = self.partition.task(task);
                     let rows = even_part(self.rows, self.partition.row_blocks, row_block);
                     if scaled_block.replace(row_block) != Some(row_block) {
-                        rows::scale::<V>(a, rows.clone(), balance, scaled, self.block_stride);
+                        pairs =
+                            rows::scale::<V>(a, rows.clone(), balance, scaled, self.block_stride);
                     }
                     for block in 0..blocks.count() {
                         let (steps, last) = (blocks.steps(block), block + 1 == blocks.count());
@@ -140,6 +141,7 @@ impl Plan {
                                 rows: rows.len(),
                                 columns: panels.columns_of(panel),
                                 depth: steps.len(),
+                                pairs,
                                 target: target.partial(block == 0, last).at(rows.start, column),
                                 upcoming,
                             };

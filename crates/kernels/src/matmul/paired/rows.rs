@@ -8,14 +8,16 @@ use crate::memory::prefetch_near;
 use crate::simd::{Vector, for_each_vector, inlined, vectorized};
 
 /// Writes each block of each of `rows`, with its correction and scale. Blocks start `block_stride` floats apart.
+/// Returns whether every element is finite.
 pub(super) fn scale<V: Vector>(
     a: Rows,
     rows: Range<usize>,
     balance: &Balance,
     out: &mut [f32],
     block_stride: usize,
-) {
+) -> bool {
     vectorized!(V, {
+        let mut is_finite = true;
         for block in 0..balance.blocks.count() {
             let steps = balance.blocks.steps(block);
             let (factors, leads) =
@@ -27,13 +29,14 @@ pub(super) fn scale<V: Vector>(
                 let values = &a.data[row * a.stride..][steps.clone()];
                 let squares = copy_row::<V::Bundle>(values, factors, a.stride, out);
                 if let Some((out, squares)) = unfinished.replace((out, squares)) {
-                    finish_row::<V::Bundle>(out, squares, leads);
+                    is_finite &= finish_row::<V::Bundle>(out, squares, leads);
                 }
             }
             if let Some((out, squares)) = unfinished {
-                finish_row::<V::Bundle>(out, squares, leads);
+                is_finite &= finish_row::<V::Bundle>(out, squares, leads);
             }
         }
+        is_finite
     })
 }
 
@@ -58,7 +61,7 @@ fn copy_row<V: Vector>(values: &[f32], factors: &[f32], stride: usize, out: &mut
 }
 
 #[inline(always)]
-fn finish_row<V: Vector>(row: &mut [f32], squares: f32, leads: &[f32]) {
+fn finish_row<V: Vector>(row: &mut [f32], squares: f32, leads: &[f32]) -> bool {
     let len = leads.len();
     let mut squares = f64::from(squares);
     if !(1e-30..1e30).contains(&squares) {
@@ -78,4 +81,5 @@ fn finish_row<V: Vector>(row: &mut [f32], squares: f32, leads: &[f32]) {
     row[CORRECTION] = -products.sum();
     // A row of zeros then gives exact zeros.
     row[SCALE] = if squares == 0.0 { 0.0 } else { scale };
+    squares.is_finite()
 }

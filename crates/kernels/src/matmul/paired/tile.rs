@@ -27,6 +27,8 @@ pub(super) struct Sweep<'a> {
     pub rows: usize,
     pub columns: usize,
     pub depth: usize,
+    /// Whether to take steps in pairs, which would turn an infinity into NaN.
+    pub pairs: bool,
     pub target: Target,
     pub upcoming: Upcoming,
 }
@@ -78,30 +80,34 @@ impl Sweep<'_> {
     ) {
         let width = VECTORS * V::LANES;
         let (corrections, scales) = (&self.corrections[..width], &self.scales[..width]);
+        let triples = if self.pairs { self.depth / 3 } else { 0 };
         let mut cursor = prefetcher.cursor;
         for first in (0..count).map(|tile| first + tile * ROWS) {
             // SAFETY: the loops take `depth` steps, over elements and lines that the caller vouches for.
             unsafe {
                 let rows = self.left.add(first * ROW_STRIDE);
                 let mut sums = [[V::zero(); VECTORS]; ROWS];
-                for row in 0..ROWS {
-                    let correction = element::<V>(rows, row, CORRECTION);
-                    for vector in 0..VECTORS {
-                        sums[row][vector] = correction + V::read(&corrections[vector * V::LANES..]);
+                if self.pairs {
+                    for row in 0..ROWS {
+                        let correction = element::<V>(rows, row, CORRECTION);
+                        for vector in 0..VECTORS {
+                            sums[row][vector] =
+                                correction + V::read(&corrections[vector * V::LANES..]);
+                        }
                     }
                 }
                 let (mut left, mut right) = (rows, self.right);
-                for _ in 0..self.depth / (3 * UNROLL) {
+                for _ in 0..triples / UNROLL {
                     prefetcher.turn(&mut cursor);
                     add_triple(&mut sums, left, right);
                     add_triple(&mut sums, left.add(3), right.add(3 * width));
                     (left, right) = (left.add(3 * UNROLL), right.add(3 * UNROLL * width));
                 }
-                if self.depth % (3 * UNROLL) >= 3 {
+                if triples % UNROLL > 0 {
                     add_triple(&mut sums, left, right);
                     (left, right) = (left.add(3), right.add(3 * width));
                 }
-                for step in 0..self.depth % 3 {
+                for step in 0..self.depth - 3 * triples {
                     add_step(&mut sums, left.add(step), right.add(step * width));
                 }
                 for row in 0..ROWS {
