@@ -12,11 +12,11 @@ pub fn unmade_weights(graph: &Graph) -> FxHashMap<Value, Vec<Tensor>> {
     let is_weight = graph.weights_of_products();
     for node in &graph.nodes {
         let parts_of = |input| {
-            parts.get(input).cloned().or_else(|| Some(vec![Tensor::clone(constants.get(input)?)]))
+            parts.get(input).cloned().or_else(|| Some(vec![constants.get(input).cloned()?]))
         };
         match &node.op {
             Op::Constant(tensor) if element(tensor.dtype()).is_some() => {
-                constants.insert(node.outputs[0], tensor);
+                constants.insert(node.outputs[0], tensor.clone());
             }
             Op::Cast | Op::Concat { axis: 1 } if is_weight[node.outputs[0].index()] => {
                 let own = node.inputs.iter().map(parts_of).collect::<Option<Vec<_>>>();
