@@ -4,6 +4,7 @@
 
 mod distances;
 mod fourier;
+mod linalg;
 mod routine;
 mod rows;
 
@@ -12,4 +13,5 @@ use rushlight_backend::Registry;
 pub fn register(registry: &mut Registry) {
     distances::register(registry);
     fourier::register(registry);
+    linalg::register(registry);
 }

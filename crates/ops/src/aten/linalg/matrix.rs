@@ -1,6 +1,6 @@
 //! Batches of matrices, which lie in the last two axes.
 
-use rushlight_ir::{Function, Size, Var};
+use rushlight_ir::{Function, Indexing, IntoVar, Size, Var};
 
 pub fn conjugate(x: Var<'_>) -> Var<'_> {
     if !x.dtype().is_complex() {
@@ -38,4 +38,43 @@ pub fn identity<'b>(like: Var<'b>, rows: &Size, columns: &Size) -> Var<'b> {
 pub fn broadcast_batches<const N: usize>(all: [Var<'_>; N]) -> [Var<'_>; N] {
     let batch = all[0].builder.broadcast_shapes(&all.map(|x| batch_with(x, &[])));
     all.map(|x| x.expand(&[&batch[..], &[rows(x), columns(x)]].concat()))
+}
+
+/// The conjugate transpose.
+pub fn adjoint(x: Var<'_>) -> Var<'_> {
+    conjugate(x.transposed())
+}
+
+pub fn adjoint_if(condition: bool, x: Var<'_>) -> Var<'_> {
+    if condition { adjoint(x) } else { x }
+}
+
+pub fn shorter_side(x: Var<'_>) -> Size {
+    rows(x).minimum(columns(x))
+}
+
+pub fn diagonal(x: Var<'_>) -> Var<'_> {
+    let (axis, positions) = (x.rank().saturating_sub(2), x.builder.iota(shorter_side(x)));
+    x.index(Indexing { axis, wraps: false }, &[positions, positions])
+}
+
+/// The top left corner.
+pub fn leading<'b>(x: Var<'b>, rows: &Size, columns: &Size) -> Var<'b> {
+    x.slice(x.rank().saturating_sub(2), 0, rows, 1).slice(x.last_axis(), 0, columns, 1)
+}
+
+/// `upper` on and above the diagonal, and `lower` below it.
+pub fn join_triangles<'b>(upper: Var<'b>, lower: impl IntoVar<'b>) -> Var<'b> {
+    let row = upper.builder.positions(rows(upper), 0, 2);
+    upper.where_(row.le(upper.builder.iota(columns(upper))), lower)
+}
+
+/// `left · diag(values) · rightᴴ`.
+pub fn recompose<'b>(left: Var<'b>, values: Var<'b>, right: Var<'b>) -> Var<'b> {
+    (left * values.cast(left.dtype()).unsqueeze(values.last_axis())).matmul(adjoint(right))
+}
+
+/// The mean of a matrix and its adjoint, which removes the asymmetry that rounding leaves.
+pub fn hermitian_part(x: Var<'_>) -> Var<'_> {
+    (x + adjoint(x)) * 0.5
 }
