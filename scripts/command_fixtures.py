@@ -97,7 +97,7 @@ def write_models() -> None:
         "several.pt2",
         echo=echo(every),
         bfloat16=echo({"x": values.bfloat16()}),
-        complex128=echo({"x": values.cdouble()}),
+        complex128=echo({"x": values.to(torch.complex128)}),
         noise=portable(export(Noise(), ())),
     )
     save_file(every, FIXTURES / "dtypes.safetensors")

@@ -151,7 +151,7 @@ def guarded() -> ExportedProgram:
     pytree._register_namedtuple(Pair, serialized_type_name="fixtures.Pair")
     torch.export.register_dataclass(Batch, serialized_type_name="fixtures.Batch")
     xs = [torch.ones(2 * (i + 3)) for i in range(8)]
-    shapes = torch.export.ShapesCollection()  # type: ignore[no-untyped-call]
+    shapes = torch.export.ShapesCollection()
     for x in xs:
         shapes[x] = {0: Dim.DYNAMIC}
     args = ({"a b": xs[0], 7: xs[1]}, Pair(xs[2], xs[3]), Batch(xs[4]), xs[5], xs[6])

@@ -18,7 +18,7 @@ REPEATS = 2
 def uninitialised() -> Iterator[None]:
     """Skips the random initialisers, whose work `randomise` would replace."""
     names = ("uniform_", "normal_", "trunc_normal_", "kaiming_uniform_", "kaiming_normal_")
-    with mock.patch.multiple(nn.init, **{name: lambda x, *_, **__: x for name in names}):
+    with mock.patch.dict(vars(nn.init), {name: lambda x, *_, **__: x for name in names}):
         yield
 
 
