@@ -2,12 +2,15 @@
 
 use rushlight_ir::{DType, Message, Reduction, Size, Var};
 
-use super::{occurrences, table_gradient};
+use super::{occurrences, refuse_sparse, table_gradient};
 use crate::Result;
+use crate::aten::indexing::fit_length;
 use crate::aten::joining::boundaries_passed;
 use crate::call::Call;
 use crate::promotion::promote;
 use crate::table::Table;
+
+const ONLY_SUMS_ARE_WEIGHTED: &str = "only sums take a weight for each sample";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Mode {
@@ -26,7 +29,7 @@ pub fn register(table: &mut Table<'_>) {
         let (gradient, indices) = (c.input()?, c.tensor("indices")?);
         let (weight, bags) = (c.tensor("weight")?, saved_bags(c)?);
         if mode(c)? != Mode::Sum {
-            return Err("only sums take a weight for each sample".into());
+            return Err(ONLY_SUMS_ARE_WEIGHTED.into());
         }
         let products = of_own_bag(gradient, bags).widened() * weight.take(0, indices).widened();
         let counted = indices.cast(DType::I64).differs(c.size("padding_idx")?);
@@ -35,8 +38,13 @@ pub fn register(table: &mut Table<'_>) {
 }
 
 fn mode(c: &Call<'_>) -> Result<Mode> {
-    let known = [Mode::Sum, Mode::Mean, Mode::Max].get(c.count("mode")?).copied();
-    Ok(known.ok_or("there is no such way to reduce a bag")?)
+    match (c.int("mode")?, c.optional("per_sample_weights", Call::tensor)?) {
+        (0, _) => Ok(Mode::Sum),
+        (_, Some(_)) => Err(ONLY_SUMS_ARE_WEIGHTED.into()),
+        (1, None) => Ok(Mode::Mean),
+        (2, None) => Ok(Mode::Max),
+        (other, None) => Err(format!("there is no way to reduce a bag with the code {other}")),
+    }
 }
 
 /// The bag that each index lies in.
@@ -60,6 +68,16 @@ fn weighted<'b>(c: &Call<'b>, rows: Var<'b>) -> Result<Var<'b>> {
     Ok(weights.map_or(rows, |weights| rows * weights.cast(rows.dtype()).along(0, 2)))
 }
 
+/// `closed` says that the last offset ends the last bag.
+fn check_offsets(offsets: Var<'_>, length: &Size, closed: bool) {
+    let bounds = offsets.cast(DType::I64).pad(0, 0, i64::from(!closed), length);
+    let count = (bounds.size(0) - 1).maximum(0);
+    let rises = bounds.slice(0, 0, &count, 1).le(bounds.narrow(0, 1, &count));
+    let spans = bounds.select(0, 0).equals(0) & bounds.select(0, count).equals(length);
+    (rises.reduce_all(Reduction::Min) & spans)
+        .assert_all(Message::text("the offsets must rise from 0 to the number of indices"));
+}
+
 /// The reduced bags, each index's bag, each bag's size, and the index behind each maximum.
 fn forward<'b>(c: &Call<'b>) -> Result<Vec<Var<'b>>> {
     let (weight, indices, offsets) =
@@ -69,11 +87,7 @@ fn forward<'b>(c: &Call<'b>) -> Result<Vec<Var<'b>>> {
     // These shape only the gradient.
     c.ignore(&["scale_grad_by_freq", "sparse"]);
     let count = offsets.size(0) - i64::from(c.flag("include_last_offset")?);
-    let earlier = offsets.pad(0, 1, 0, 0).slice(0, 0, offsets.size(0), 1);
-    let is_first = c.builder.iota(offsets.size(0)).equals(0);
-    (offsets.equals(0).where_(is_first, offsets.ge(earlier)) & offsets.le(indices.count()))
-        .assert_all(Message::text("the offsets must rise from 0 and lie within the indices"));
-
+    check_offsets(offsets, &indices.count(), c.flag("include_last_offset")?);
     let padding = match c.optional("padding_idx", Call::size)? {
         Some(row) if c.schema.name() == "embedding_bag" => {
             Some(row.modulo(weight.size(0).maximum(1)))
@@ -96,25 +110,26 @@ fn forward<'b>(c: &Call<'b>) -> Result<Vec<Var<'b>>> {
             (gather_up(rows, rows.scalar(0), Reduction::Sum) / divisors, sizes)
         }
         Mode::Max => {
-            let peaks = gather_up(rows, rows.scalar(f64::NEG_INFINITY), Reduction::Max);
-            let none = indices.scalar(indices.count());
             let positions = c.builder.positions(indices.count(), 0, 2);
-            let first = gather_up(
-                positions.where_(rows.equals(of_own_bag(peaks, slots)), none),
-                none,
-                Reduction::Min,
-            );
-            (peaks.where_(sizes.gt(0).unsqueeze(1), 0), of_own_bag(indices, first))
+            let none = positions.scalar(indices.count());
+            let first_of = |positions| gather_up(positions, none, Reduction::Min);
+            // As in PyTorch, NaN counts only at the start of a bag.
+            let leads = positions.equals(of_own_bag(first_of(positions), slots));
+            let rows = rows.replace(rows.is_nan() & !leads, f64::NEG_INFINITY);
+            let peaks = gather_up(rows, rows.scalar(f64::NEG_INFINITY), Reduction::Max);
+            let wins = rows.equals(of_own_bag(peaks, slots)) | rows.is_nan();
+            let winners = of_own_bag(indices, first_of(positions.where_(wins, none)));
+            (peaks.where_(sizes.gt(0).unsqueeze(1), 0), winners)
         }
     };
-    // PyTorch's CPU kernel for plain sums saves no bags, and its `forward_only` a size per offset.
-    let is_plain_sum = mode == Mode::Sum && padding.is_none() && weight.dtype() != DType::F64;
-    let bags = if is_plain_sum { bags.slice(0, 0, Size::ZERO, 1) } else { bags };
-    let sizes = match c.schema.name() {
-        "_embedding_bag" => sizes,
-        _ => sizes.pad(0, 0, offsets.size(0) - count, 0),
-    };
-    let saved = [bags, sizes, winners].map(|result| result.cast(index_dtype));
+    // What a gradient does not need has a length that depends on the device and the strides.
+    let saved = [(1, bags), (2, sizes), (3, winners)].map(|(position, result)| {
+        match c.recorded_shapes.get(position) {
+            Some(Some(shape)) if shape.len() == 1 => fit_length(result, shape[0].clone(), 0),
+            _ => result,
+        }
+        .cast(index_dtype)
+    });
     Ok([&[output.cast(weight.dtype())], &saved[..]].concat())
 }
 
@@ -134,5 +149,6 @@ fn backward<'b>(c: &Call<'b>) -> Result<Var<'b>> {
         }
     };
     c.ignore(&["scale_grad_by_freq"]);
+    refuse_sparse(c)?;
     Ok(result.cast(c.input()?.dtype()))
 }

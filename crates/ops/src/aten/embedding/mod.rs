@@ -17,6 +17,7 @@ pub fn register(table: &mut Table<'_>) {
     });
     table.op("embedding_backward embedding_dense_backward", |c| {
         let (gradient, indices) = (c.input()?, c.tensor("indices")?);
+        refuse_sparse(c)?;
         let rows = gradient.merge(0..gradient.last_axis());
         Ok(table_gradient(c, indices.flatten(), rows.widened())?.cast(gradient.dtype()))
     });
@@ -28,6 +29,10 @@ pub fn register(table: &mut Table<'_>) {
         Ok(weight.scatter(indexing, &indices, rows, None))
     });
     bags::register(table);
+}
+
+fn refuse_sparse(c: &Call<'_>) -> Result<()> {
+    if c.flag("sparse")? { Err("sparse gradients are not supported".into()) } else { Ok(()) }
 }
 
 /// How many of `indices` name each of `length` positions.

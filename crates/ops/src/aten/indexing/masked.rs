@@ -14,7 +14,7 @@ pub fn register(table: &mut Table<'_>) {
         Ok((0..x.rank()).map(|axis| coordinates.select(1, axis)).collect())
     });
     table.op("nonzero_static", |c| {
-        Ok(fit(c.input()?.nonzero(), c.size("size")?, c.int("fill_value")?))
+        Ok(fit_length(c.input()?.nonzero(), c.size("size")?, c.int("fill_value")?))
     });
 
     table.op("masked_select", |c| Ok(select(with_mask(c, "self")?)));
@@ -28,7 +28,8 @@ pub fn register(table: &mut Table<'_>) {
     });
     table.op("masked_scatter_backward", |c| {
         let shape = c.sizes("sizes")?;
-        Ok(fit(select(with_mask(c, "grad_output")?), shape.iter().product(), 0).reshape(&shape))
+        Ok(fit_length(select(with_mask(c, "grad_output")?), shape.iter().product(), 0)
+            .reshape(&shape))
     });
 }
 
@@ -43,7 +44,7 @@ fn select<'b>([x, mask]: [Var<'b>; 2]) -> Var<'b> {
 }
 
 /// Cuts or fills the first axis to `length`.
-fn fit(rows: Var<'_>, length: Size, filler: i64) -> Var<'_> {
+pub fn fit_length(rows: Var<'_>, length: Size, filler: i64) -> Var<'_> {
     let kept = rows.slice(0, 0, rows.size(0).minimum(&length), 1);
     rows.scalar(filler).expand(&rows.shape_with(0, length)).update_slice(0, 0, 1, kept)
 }

@@ -6,6 +6,8 @@ mod scattering;
 
 use rushlight_ir::{DType, Indexing, Reduction};
 
+pub use masked::fit_length;
+
 use super::reductions::extreme;
 use crate::call::Call;
 use crate::table::Table;
@@ -46,7 +48,8 @@ pub fn register(table: &mut Table<'_>) {
             shape[axis] = side.size(axis);
             side.expand(&shape)
         });
-        let taken = x.index(FLAT, &ranked.as_indices_along(axis));
+        // PyTorch wraps every index into the axis.
+        let taken = x.gather(axis, ranked.remainder(x.size(axis).maximum(1)));
         Ok(if indices.rank() == 0 { taken.reshape(&[]) } else { taken })
     });
     table.op("one_hot", |c| {

@@ -68,12 +68,12 @@ fn quantile<'b>(c: &Call<'b>, skips_nan: bool) -> Result<Var<'b>> {
             .assert_all(Message::text("a quantile must lie between 0 and 1"));
     }
     let numbers = count_numbers(rows, last);
-    let mut ranks = levels.flatten() * (numbers - 1).maximum(0).cast(x.dtype());
+    let mut ranks = levels.flatten().cast(DType::F64) * (numbers - 1).maximum(0).cast(DType::F64);
     if !skips_nan {
         ranks = ranks.where_(numbers.equals(&length), &length - 1);
     }
     let sorted = rows.gather(last, rows.arg_sort(false, last));
-    let at = |ranks: Var<'b>| sorted.gather(last, ranks.cast(DType::I64).minimum(&length - 1));
+    let at = |ranks: Var<'b>| sorted.gather(last, ranks.cast(DType::I64));
     let between = |weight: Var<'b>| {
         c.aten("lerp.Tensor", &[at(ranks).into(), at(ranks.ceil()).into(), weight.into()])
     };
@@ -82,7 +82,7 @@ fn quantile<'b>(c: &Call<'b>, skips_nan: bool) -> Result<Var<'b>> {
         "higher" => at(ranks.ceil()),
         "nearest" => at(ranks.unary(Function::Round)),
         "midpoint" => between(x.scalar(0.5))?,
-        "linear" => between(ranks - ranks.floor())?,
+        "linear" => between((ranks - ranks.floor()).cast(x.dtype()))?,
         other => return Err(format!("there is no interpolation called `{other}`")),
     };
     let shape = match c.flag("keepdim")? {

@@ -49,12 +49,14 @@ fn unique<'b>(c: &Call<'b>, sorts: bool) -> Result<[Var<'b>; 3]> {
     let inverse = order.filled(0).put(0, order, groups, None);
     let counts = starts.filled(0).put(0, groups, groups.scalar(1), Some(Reduction::Sum));
 
-    // Along an axis, PyTorch's CPU kernels give both whether or not they are asked for.
+    // Along an axis, only some devices leave out what is not asked for.
     let is_flat = *c.arg("dim") == Arg::None;
-    let if_asked = |name: &str, result: Var<'b>| -> Result<Var<'b>> {
-        Ok(if c.flag(name)? || !is_flat { result } else { result.scalar(0).expand(&[Size::ZERO]) })
+    let if_asked = |position: usize, name: &str, result: Var<'b>| -> Result<Var<'b>> {
+        let empty = vec![Size::ZERO];
+        let is_optional = is_flat || c.recorded_shapes.get(position) == Some(&Some(empty.clone()));
+        Ok(if !c.flag(name)? && is_optional { result.scalar(0).expand(&empty) } else { result })
     };
     let inverse = if is_flat { inverse.reshape(&c.input()?.shape()) } else { inverse };
     let distinct = x.take(axis, order.take(0, starts));
-    Ok([distinct, if_asked("return_inverse", inverse)?, if_asked("return_counts", counts)?])
+    Ok([distinct, if_asked(1, "return_inverse", inverse)?, if_asked(2, "return_counts", counts)?])
 }

@@ -9,7 +9,6 @@ use rushlight_ir::{BinaryOperator, DType, Expr, Size, Var};
 
 pub use dtypes::reinterpret;
 pub use slices::clamp_slice;
-pub use triangles::diagonal;
 
 use crate::Result;
 use crate::call::Call;

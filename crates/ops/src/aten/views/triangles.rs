@@ -83,7 +83,7 @@ fn triangle_indices<'b>(c: &Call<'b>, upper: bool) -> Result<Var<'b>> {
 }
 
 /// A diagonal of the matrix in the first two axes.
-pub fn diagonal(x: Var<'_>, offset: Size) -> Var<'_> {
+fn diagonal(x: Var<'_>, offset: Size) -> Var<'_> {
     x.strided(diagonal_layout(x, offset, [0, 1]))
 }
 
