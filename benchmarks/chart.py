@@ -3,6 +3,7 @@
 import argparse
 import json
 from pathlib import Path
+from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -11,7 +12,7 @@ from benchmarks.report import RUSHLIGHT, Report, conditions, fastest_peer, verdi
 
 # The background is transparent, so each colour has to show on both white and near black.
 INK, AHEAD, BEHIND = "#767d86", "#d9822b", "#8c959f"
-STYLE = {
+STYLE: dict[Any, Any] = {
     "font.size": 11,
     "font.sans-serif": ["Helvetica", "Arial", "DejaVu Sans"],
     "text.color": INK,
@@ -39,8 +40,7 @@ def draw(report: Report, path: Path) -> None:
     if not report["ratios"]:
         raise SystemExit("nothing to draw: no model has a ratio")
     models, ratios, captions = zip(*bars(report), strict=True)
-    with matplotlib.rc_context():
-        matplotlib.rcParams.update(STYLE)
+    with matplotlib.rc_context(STYLE):
         figure = Figure(figsize=(8, 1 + 0.3 * len(models)), layout="constrained")
         axes = figure.subplots()
         axes.barh(models, ratios, 0.65, color=[AHEAD if ratio >= 1 else BEHIND for ratio in ratios])

@@ -1,5 +1,6 @@
 """ExecuTorch, with all that XNNPACK can take handed to it."""
 
+import importlib
 import os
 from functools import partial
 from pathlib import Path
@@ -27,8 +28,7 @@ def convert(case: Case, folder: Path) -> None:
 def load(case: Case, folder: Path, threads: int) -> Call:
     # Read on import: with outputs of its own type, the runtime does not load PyTorch.
     os.environ["EXECUTORCH_PYBINDINGS_TENSOR_OUTPUT"] = "executorch"
-    from executorch.extension.pybindings import portable_lib
-
-    portable_lib._unsafe_reset_threadpool(threads)
-    module = portable_lib._load_for_executorch(str(folder / "model.pte"))
+    runtime = importlib.import_module("executorch.extension.pybindings.portable_lib")
+    runtime._unsafe_reset_threadpool(threads)
+    module = runtime._load_for_executorch(str(folder / "model.pte"))
     return partial(module.forward, list(case.arguments().values()), clone_outputs=False)
