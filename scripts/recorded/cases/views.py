@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from scripts.recorded import Fails, case, floats, ints, tensor
+from scripts.recorded import case, floats, ints
 
 aten = torch.ops.aten
 
