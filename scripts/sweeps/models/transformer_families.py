@@ -58,6 +58,8 @@ OWN_SETTINGS: dict[str, dict[str, Any]] = {
     "lfm2": {"full_attn_idxs": [1]},
     "mamba2": {"num_heads": 8, "n_groups": 2, "chunk_size": 8},
     "modernbert": {"local_attention": 4},
+    # In bfloat16 a near tie may choose either expert, so this one uses them all.
+    "olmoe": {"num_experts_per_tok": 4},
     "qwen3_next": HYBRID,
     "recurrent_gemma": {"num_hidden_layers": 3},
     "segformer": {
@@ -131,7 +133,7 @@ KINDS: list[tuple[str, str, Inputs]] = [
     ("whisper", "AutoModel", (sound("input_features", 16, 40), prompt)),
 ]
 OTHER_FORMS: dict[Form, str] = {
-    "bfloat16": "bert gemma2 llama mamba mixtral qwen3 t5 vit whisper",
+    "bfloat16": "bert gemma2 llama mamba olmoe qwen3 t5 vit whisper",
     "float16": "gpt2 phi3",
     "dynamic": """bart bert bloom clip deberta-v2 gemma3_text gpt2 llama mixtral modernbert opt
         qwen3_moe t5 whisper""",
