@@ -11,6 +11,7 @@ mod patterns;
 mod prune;
 mod rebuild;
 mod siblings;
+mod unrolled;
 mod used_rows;
 
 pub use partition::{Part, Piece, partition};
@@ -30,7 +31,7 @@ pub fn simplify(module: &mut Module, registry: &Registry) -> Result<(), String> 
     prune::prune(&mut module.graph);
     fold(module, registry, Round::First)?;
     fold(module, registry, Round::Second)?;
-    for pass in [used_rows::trim, joins::distribute, siblings::merge] {
+    for pass in [unrolled::roll_up, used_rows::trim, joins::distribute, siblings::merge] {
         each_graph(module, &pass)?;
         prune::prune(&mut module.graph);
     }

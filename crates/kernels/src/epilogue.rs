@@ -1,7 +1,8 @@
 //! What happens to a product before it is stored.
 
 use crate::Rows;
-use crate::simd::{Vector, for_each_vector, math, vectorized};
+use crate::simd::pair::Pair;
+use crate::simd::{Vector, math, vectorized};
 
 /// A function of one element. Each of them passes NaN on.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -63,7 +64,7 @@ macro_rules! with_activation {
             Activation::HardSigmoid => apply!(inlined!(|x: $vector| math::hard_sigmoid(x))),
             Activation::Gelu => apply!(inlined!(|x: $vector| math::gelu(x))),
             Activation::GeluTanh => apply!(inlined!(|x: $vector| math::gelu_tanh(x))),
-            Activation::Silu => apply!(inlined!(|x: $vector| x * math::sigmoid(x))),
+            Activation::Silu => apply!(inlined!(|x: $vector| math::silu(x))),
             Activation::Sigmoid => apply!(inlined!(|x: $vector| math::sigmoid(x))),
             Activation::Tanh => apply!(inlined!(|x: $vector| math::tanh(x))),
         }
@@ -195,7 +196,6 @@ impl Target {
                 });
             }
             // Cheap activations are applied in registers. The others would multiply the size of every kernel.
-            let mut activated = true;
             match activation {
                 Activation::None => {}
                 Activation::Clamp { min, max } => {
@@ -207,44 +207,33 @@ impl Target {
                 Activation::HardSwish => {
                     each!(|sum, _, _, _| *sum = *sum * math::hard_sigmoid(*sum))
                 }
-                _ => activated = false,
+                _ => {
+                    let mut spilled = sums;
+                    activate(activation, spilled.as_flattened_mut());
+                    sums = spilled;
+                }
             }
             each!(|sum, row, column, lanes| if row < rows {
                 sum.store_first(out.add(row * out_stride + column), lanes)
             });
-            if !activated {
-                activate::<V>(
-                    activation,
-                    out,
-                    out_stride,
-                    [rows, (VECTORS - 1) * V::LANES + last_lanes],
-                );
-            }
         }
     }
 }
 
-/// Applies `activation` in place.
-///
-/// # Safety
-/// The block of `size` rows and columns at `start` must be initialised, and belong to this thread alone.
 #[inline(never)]
-unsafe fn activate<V: Vector>(
-    activation: Activation,
-    start: *mut f32,
-    stride: usize,
-    size: [usize; 2],
-) {
+fn activate<V: Vector>(activation: Activation, vectors: &mut [V]) {
     vectorized!(V, {
-        with_activation!(V::Bundle, activation, function => {
-            for row in 0..size[0] {
-                // SAFETY: the caller vouches for the row.
-                let row = unsafe { std::slice::from_raw_parts_mut(start.add(row * stride), size[1]) };
-                for_each_vector::<V::Bundle>(row.len(), inlined!(|at| {
-                    let lanes: &mut [f32] = &mut row[at];
-                    function(V::Bundle::read(lanes)).write(lanes);
-                }));
+        // Several at a time keep the core busy during the long chain of a polynomial.
+        let (fours, rest) = vectors.as_chunks_mut::<4>();
+        with_activation!(Pair<Pair<V>>, activation, function => {
+            for [a, b, c, d] in fours {
+                Pair(Pair(*a, *b), Pair(*c, *d)) = function(Pair(Pair(*a, *b), Pair(*c, *d)));
             }
-        })
+        });
+        with_activation!(V, activation, function => {
+            for vector in rest {
+                *vector = function(*vector);
+            }
+        });
     })
 }

@@ -27,12 +27,16 @@ mod recurrence;
 mod reduce;
 mod simd;
 mod softmax;
+mod storage;
 mod thread_pool;
 mod transpose;
 mod view;
 
 pub use attention::{AttentionShape, Heads, Mask, attend, attend_scratch};
-pub use convolution::{ConvolutionSpec, PackedConvolution, convolve, convolve_scratch};
+pub use convolution::{
+    ConvolutionSpec, Link, MAX_LINKS, PackedConvolution, convolve, convolve_chain,
+    convolve_chain_scratch, convolve_scratch,
+};
 pub use cpu::Cpu;
 pub use elementwise::{Binary, Lanes, Unary, binary, unary};
 pub use epilogue::{Activation, Epilogue};

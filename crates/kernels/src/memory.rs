@@ -1,12 +1,9 @@
-//! Raw memory: outputs that tasks share, aligned storage for weights, and prefetching.
+//! Raw memory: outputs that tasks share, and prefetching.
 
-use std::alloc::{self, Layout};
 use std::marker::PhantomData;
-use std::ptr::NonNull;
 
 pub(crate) const LINE_BYTES: usize = 64;
 pub(crate) const LINE_FLOATS: usize = LINE_BYTES / size_of::<f32>();
-const HUGE_PAGE_BYTES: usize = 2 << 20;
 
 /// A mutable slice whose disjoint parts are written by several tasks.
 pub(crate) struct Shared<'a, T> {
@@ -38,59 +35,6 @@ impl<'a, T> Shared<'a, T> {
         assert!(offset <= self.len && len <= self.len - offset);
         // SAFETY: the range is in bounds, and the caller vouches that it is exclusive.
         unsafe { std::slice::from_raw_parts_mut(self.start.add(offset), len) }
-    }
-}
-
-/// Uninitialised storage for packed weights, aligned to a cache line. Its owner fills it once, and then only reads.
-pub(crate) struct Storage {
-    start: NonNull<u8>,
-    layout: Layout,
-}
-
-// SAFETY: the allocation is owned, and is reached only through raw pointers whose users order their accesses.
-unsafe impl Send for Storage {}
-// SAFETY: as for `Send`.
-unsafe impl Sync for Storage {}
-
-impl Storage {
-    pub(crate) fn new(bytes: usize) -> Storage {
-        let huge = cfg!(target_os = "linux") && bytes >= HUGE_PAGE_BYTES;
-        let layout =
-            Layout::from_size_align(bytes.max(1), if huge { HUGE_PAGE_BYTES } else { LINE_BYTES })
-                .expect("the packed weights exceed the address space");
-        // SAFETY: the layout is not empty.
-        let start = NonNull::new(unsafe { alloc::alloc(layout) })
-            .unwrap_or_else(|| alloc::handle_alloc_error(layout));
-        #[cfg(target_os = "linux")]
-        if huge {
-            // Huge pages save most page faults while packing, and most TLB misses while streaming. The last, partial
-            // one is left out, so that no memory is wasted.
-            // SAFETY: the range lies inside the allocation, and this advice does not change its contents.
-            unsafe {
-                libc::madvise(
-                    start.as_ptr().cast(),
-                    bytes - bytes % HUGE_PAGE_BYTES,
-                    libc::MADV_HUGEPAGE,
-                )
-            };
-        }
-        Storage { start, layout }
-    }
-
-    #[inline]
-    pub(crate) fn start<T>(&self) -> *mut T {
-        self.start.as_ptr().cast()
-    }
-
-    pub(crate) fn bytes(&self) -> usize {
-        self.layout.size()
-    }
-}
-
-impl Drop for Storage {
-    fn drop(&mut self) {
-        // SAFETY: the block was allocated with this layout, and is freed once.
-        unsafe { alloc::dealloc(self.start.as_ptr(), self.layout) }
     }
 }
 

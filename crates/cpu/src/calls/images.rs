@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use rushlight_backend::{Arguments, Binding, Kernel, KernelError, Shape};
 use rushlight_kernels::{
-    Cpu, ImageShape, PackedConvolution, Pooling, RowsMut, Window, convolve, convolve_scratch, pool,
+    Cpu, Epilogue, ImageShape, Link, MAX_LINKS, PackedConvolution, Pooling, RowsMut, Window,
+    convolve, convolve_chain, convolve_chain_scratch, convolve_scratch, pool,
 };
 
 use super::{Finish, float_bytes};
 
+#[derive(Clone)]
 pub struct Convolution {
     pub cpu: Cpu,
     pub weights: Arc<PackedConvolution>,
@@ -37,6 +39,48 @@ impl Kernel for Convolution {
             epilogue,
             RowsMut { stride: out.shape.strides[2], data: out.elements() },
             to,
+            arguments.scratch(0),
+        );
+        Ok(())
+    }
+}
+
+/// Convolutions in a row. After the image, the inputs give the sizes of each result but the last.
+pub struct Chain(pub Vec<Convolution>);
+
+impl Chain {
+    fn links<'a>(
+        &'a self,
+        binding: &Binding<'_>,
+        epilogue: impl Fn(&'a Finish) -> Epilogue<'a>,
+    ) -> [Link<'a>; MAX_LINKS] {
+        std::array::from_fn(|position| {
+            let is_inner = position + 1 < self.0.len();
+            let own = &self.0[position.min(self.0.len() - 1)];
+            let output =
+                image(if is_inner { binding.input(1 + position) } else { binding.output(0) });
+            Link { weights: &own.weights, epilogue: epilogue(&own.finish), output }
+        })
+    }
+}
+
+impl Kernel for Chain {
+    fn scratch_bytes(&self, binding: &Binding<'_>, _: usize) -> usize {
+        let links = &self.links(binding, |_| Epilogue::default())[..self.0.len()];
+        float_bytes(convolve_chain_scratch(&self.0[0].cpu, links, image(binding.input(0))))
+    }
+
+    fn run(&self, arguments: &Arguments<'_>) -> Result<(), KernelError> {
+        let links =
+            &self.links(arguments.binding(), |finish| finish.epilogue(arguments))[..self.0.len()];
+        let (input, out) = (arguments.input(0), arguments.output(0));
+        let out = RowsMut { stride: out.shape.strides[2], data: out.elements() };
+        convolve_chain(
+            &self.0[0].cpu,
+            links,
+            input.dense(),
+            image(input.shape),
+            out,
             arguments.scratch(0),
         );
         Ok(())

@@ -11,7 +11,7 @@ use rushlight_kernels::{
 use super::{float_bytes, rows_of};
 
 /// The constant part of an epilogue. A residual is the call's last input, `[rows, columns]`.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Finish {
     pub bias: Option<Vec<f32>>,
     pub has_residual: bool,

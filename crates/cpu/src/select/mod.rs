@@ -4,6 +4,7 @@
 //! a [`Formula`] until something needs their result stored, in the layout that it wants. A product
 //! stays open while the nodes after it fit its epilogue. Views only change strides.
 
+mod bands;
 mod elementwise;
 mod epilogue;
 mod formula;
@@ -69,6 +70,9 @@ pub fn schedule(graph: &Graph, packer: &Packer) -> Result<Schedule, String> {
     for &output in &graph.outputs {
         let buffer = selector.whole(output).buffer;
         selector.schedule.outputs.push(buffer);
+    }
+    if std::env::var_os("NOCHAIN").is_none() {
+        bands::join_convolutions(&mut selector.schedule);
     }
     Ok(without_unused_buffers(selector.schedule))
 }

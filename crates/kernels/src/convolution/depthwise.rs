@@ -6,8 +6,8 @@ use super::{ConvolutionSpec, Geometry};
 use crate::Cpu;
 use crate::cpu::{ELEMENT_WORK, even_part};
 use crate::epilogue::Target;
-use crate::memory::Storage;
 use crate::simd::{Vector, vectorized};
+use crate::storage::Storage;
 use crate::view::volume;
 
 /// Neighbouring outputs computed together. Their sums, a row of seven weights and one input fit sixteen registers.

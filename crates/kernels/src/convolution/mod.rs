@@ -1,5 +1,6 @@
 //! Two-dimensional convolution of channels-last images.
 
+mod chain;
 mod depthwise;
 mod direct;
 mod transform;
@@ -9,6 +10,7 @@ use crate::epilogue::Target;
 use crate::simd::with_vector;
 use crate::view::volume;
 use crate::{Cpu, Epilogue, ImageShape, Isa, RowsMut, Window};
+pub use chain::{Link, MAX_LINKS, convolve_chain, convolve_chain_scratch};
 use depthwise::Depthwise;
 use direct::Direct;
 use winograd::Winograd;
@@ -68,6 +70,35 @@ impl PackedConvolution {
             Algorithm::Direct(direct) => direct.bytes(),
             Algorithm::Depthwise(depthwise) => depthwise.bytes(),
             Algorithm::Winograd(winograd) => winograd.bytes(),
+        }
+    }
+
+    /// Whether it is as fast on a few lines at a time, as [`convolve_chain`] needs.
+    pub fn works_in_bands(&self) -> bool {
+        !matches!(self.algorithm, Algorithm::Winograd(_))
+    }
+
+    fn is_depthwise(&self) -> bool {
+        matches!(self.algorithm, Algorithm::Depthwise(_))
+    }
+
+    /// # Safety
+    /// `target` must be valid for the output of `geometry`, and `input` must hold its input.
+    unsafe fn run(
+        &self,
+        cpu: &Cpu,
+        geometry: Geometry,
+        input: &[f32],
+        target: &Target,
+        scratch: &mut [f32],
+    ) {
+        // SAFETY: passed on from the caller.
+        unsafe {
+            with_vector!(cpu, V => match &self.algorithm {
+                Algorithm::Direct(direct) => direct.run::<V>(cpu, geometry, input, target, scratch),
+                Algorithm::Depthwise(depthwise) => depthwise.run::<V>(cpu, geometry, input, target),
+                Algorithm::Winograd(winograd) => winograd.run::<V>(cpu, geometry, input, target, scratch),
+            })
         }
     }
 
@@ -131,11 +162,5 @@ pub fn convolve(
     out.assert_holds(pixels, channels);
     let target = &Target::new(out.data.as_mut_ptr(), out.stride, epilogue);
     // SAFETY: the input and the target were checked against the geometry, and the output is borrowed exclusively.
-    unsafe {
-        with_vector!(cpu, V => match &packed.algorithm {
-            Algorithm::Direct(direct) => direct.run::<V>(cpu, geometry, input, target, scratch),
-            Algorithm::Depthwise(depthwise) => depthwise.run::<V>(cpu, geometry, input, target),
-            Algorithm::Winograd(winograd) => winograd.run::<V>(cpu, geometry, input, target, scratch),
-        })
-    }
+    unsafe { packed.run(cpu, geometry, input, target, scratch) }
 }

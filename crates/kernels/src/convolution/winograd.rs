@@ -11,8 +11,9 @@ use crate::epilogue::Target;
 use crate::matmul::packed::{Panels, pack_block};
 use crate::matmul::prefetch::Upcoming;
 use crate::matmul::tile::{Left, Sweep};
-use crate::memory::{LINE_FLOATS, Storage};
+use crate::memory::LINE_FLOATS;
 use crate::simd::{MAX_LANES, Vector, vectorized};
+use crate::storage::Storage;
 use crate::view::volume;
 use crate::{Cpu, Matrix};
 
