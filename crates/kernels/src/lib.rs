@@ -35,7 +35,7 @@ mod view;
 pub use attention::{AttentionShape, Heads, Mask, attend, attend_scratch};
 pub use convolution::{
     ConvolutionSpec, Link, MAX_LINKS, PackedConvolution, convolve, convolve_chain,
-    convolve_chain_scratch, convolve_scratch,
+    convolve_chain_scratch, convolve_scratch, convolve_unpacked, convolve_unpacked_scratch,
 };
 pub use cpu::Cpu;
 pub use elementwise::{Binary, Lanes, Unary, binary, unary};

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use rushlight_backend::{Arguments, Binding, Kernel, KernelError, Shape};
+use rushlight_backend::{Arguments, Binding, Kernel, KernelError, Shape, ViewMut};
 use rushlight_kernels::{
-    Cpu, Epilogue, ImageShape, Link, MAX_LINKS, PackedConvolution, Pooling, RowsMut, Window,
-    convolve, convolve_chain, convolve_chain_scratch, convolve_scratch, pool,
+    ConvolutionSpec, Cpu, Epilogue, ImageShape, Link, MAX_LINKS, PackedConvolution, Pooling,
+    RowsMut, Window, convolve, convolve_chain, convolve_chain_scratch, convolve_scratch,
+    convolve_unpacked, convolve_unpacked_scratch, pool,
 };
 
 use super::{Finish, float_bytes};
@@ -37,10 +38,49 @@ impl Kernel for Convolution {
             input.dense(),
             from,
             epilogue,
-            RowsMut { stride: out.shape.strides[2], data: out.elements() },
+            pixels_of(out),
             to,
             arguments.scratch(0),
         );
+        Ok(())
+    }
+}
+
+/// The second input is the weights, as `[height, width, in_channels / groups, out_channels]`.
+pub struct UnpackedConvolution {
+    pub cpu: Cpu,
+    pub window: Window,
+    pub groups: usize,
+    pub finish: Finish,
+}
+
+impl UnpackedConvolution {
+    fn spec(&self, binding: &Binding<'_>) -> (ConvolutionSpec, ImageShape, ImageShape) {
+        let (from, to) = (image(binding.input(0)), image(binding.output(0)));
+        let spec = ConvolutionSpec {
+            window: self.window,
+            groups: self.groups,
+            in_channels: from.channels,
+            out_channels: to.channels,
+            expected_output: [to.height, to.width],
+            winograd: false,
+        };
+        (spec, from, to)
+    }
+}
+
+impl Kernel for UnpackedConvolution {
+    fn scratch_bytes(&self, binding: &Binding<'_>, _: usize) -> usize {
+        let (spec, from, to) = self.spec(binding);
+        float_bytes(convolve_unpacked_scratch(&self.cpu, &spec, from, to))
+    }
+
+    fn run(&self, arguments: &Arguments<'_>) -> Result<(), KernelError> {
+        let ((spec, from, to), epilogue) =
+            (self.spec(arguments.binding()), self.finish.epilogue(arguments));
+        let (input, weights) = (arguments.input(0).dense(), arguments.input(1).dense());
+        let (out, scratch) = (pixels_of(arguments.output(0)), arguments.scratch(0));
+        convolve_unpacked(&self.cpu, &spec, weights, input, from, epilogue, out, to, scratch);
         Ok(())
     }
 }
@@ -74,7 +114,7 @@ impl Kernel for Chain {
         let links =
             &self.links(arguments.binding(), |finish| finish.epilogue(arguments))[..self.0.len()];
         let (input, out) = (arguments.input(0), arguments.output(0));
-        let out = RowsMut { stride: out.shape.strides[2], data: out.elements() };
+        let out = pixels_of(out);
         convolve_chain(
             &self.0[0].cpu,
             links,
@@ -100,6 +140,10 @@ impl Kernel for Pool {
         pool(&self.cpu, self.pooling, self.window, input.dense(), from, out.dense(), to);
         Ok(())
     }
+}
+
+fn pixels_of(out: ViewMut<'_>) -> RowsMut<'_> {
+    RowsMut { stride: out.shape.strides[2], data: out.elements() }
 }
 
 fn image(Shape { sizes, .. }: Shape<'_>) -> ImageShape {

@@ -12,7 +12,7 @@ use rushlight_ir::Origin;
 use rushlight_kernels::Rows;
 
 pub use attention::Attention;
-pub use images::{Chain, Convolution, Pool};
+pub use images::{Chain, Convolution, Pool, UnpackedConvolution};
 pub use map::Map;
 pub use products::{BatchedProduct, Finish, PackedProduct};
 pub use recurrent::Recurrent;
@@ -50,6 +50,7 @@ operators! {
     PackedProduct: "linear"("Tensor self, Tensor? residual") -> 1, scratch 1;
     BatchedProduct: "matmul"("Tensor self, Tensor other, Tensor? residual") -> 1, scratch 1;
     Convolution: "convolution"("Tensor self, Tensor? residual") -> 1, scratch 1;
+    UnpackedConvolution: "unpacked_convolution"("Tensor self, Tensor weight, Tensor? residual") -> 1, scratch 1;
     Chain: "convolutions"("Tensor[] inputs") -> 1, scratch 1;
     Pool: "pool"("Tensor self") -> 1, scratch 0;
     Reduce: "reduce"("Tensor self") -> 1, scratch 0;

@@ -71,9 +71,7 @@ pub fn schedule(graph: &Graph, packer: &Packer) -> Result<Schedule, String> {
         let buffer = selector.whole(output).buffer;
         selector.schedule.outputs.push(buffer);
     }
-    if std::env::var_os("NOCHAIN").is_none() {
-        bands::join_convolutions(&mut selector.schedule);
-    }
+    bands::join_convolutions(&mut selector.schedule);
     Ok(without_unused_buffers(selector.schedule))
 }
 

@@ -2,13 +2,15 @@
 
 use rushlight_backend::{Call, Operand};
 use rushlight_ir::{Layout, Node, Op, Origin, Size, Tensor, Value, Window};
-use rushlight_kernels::ConvolutionSpec;
+use rushlight_kernels::{self as kernels, ConvolutionSpec};
 
 use super::epilogue::Tail;
 use super::layers::{as_image, as_rows, channels_last, planar, reshaped_in_memory};
 use super::store::row_major_order;
 use super::{Held, Selector};
-use crate::calls::{BatchedProduct, Convolution, Finish, Operator, PackedProduct};
+use crate::calls::{
+    BatchedProduct, Convolution, Finish, Operator, PackedProduct, UnpackedConvolution,
+};
 
 /// A product that fills one dense buffer.
 pub struct Product {
@@ -25,6 +27,7 @@ enum Kind {
     Packed(Vec<Tensor>),
     Batched,
     Convolution(Tensor, ConvolutionSpec),
+    UnpackedConvolution(kernels::Window, usize),
 }
 
 impl Product {
@@ -34,7 +37,7 @@ impl Product {
     }
 
     pub fn has_constant_weights(&self) -> bool {
-        !matches!(self.kind, Kind::Batched)
+        matches!(self.kind, Kind::Packed(_) | Kind::Convolution(..))
     }
 }
 
@@ -128,11 +131,20 @@ impl Selector<'_> {
 
     fn convolution(&mut self, node: &Node, window: &Window, groups: usize) -> Option<Operand> {
         let (window, ty) = (planar(window)?, self.graph.ty(node.outputs[0]));
-        let weights = self.constant(node.inputs[1]).filter(|weights| weights.count() > 0)?;
+        let filter = &self.graph.ty(node.inputs[1]).shape[1..];
+        let depth = Some(filter.iter().product::<Size>()).filter(|depth| depth.bounds().0 > 0)?;
         let order = channels_last(ty.rank());
         let input = as_image(&self.dense(node.inputs[0], &order));
         let result = self.schedule.temporary_in_order(ty, &order);
         let image = as_image(&result);
+        let Some(weights) = self.constant(node.inputs[1]).filter(|weights| weights.count() > 0)
+        else {
+            let by_tap = Vec::from_iter((2..ty.rank()).chain([1, 0]));
+            let weights = self.dense(node.inputs[1], &by_tap);
+            let inputs = vec![input, reshaped_in_memory(&weights, &[weights.layout.count()])];
+            self.open(Kind::UnpackedConvolution(window, groups), inputs, image, depth);
+            return Some(result);
+        };
         let spec = ConvolutionSpec {
             window,
             groups,
@@ -141,7 +153,6 @@ impl Selector<'_> {
             expected_output: [1, 2].map(|axis| expected(&image.shape()[axis])),
             winograd: self.packer.winograd,
         };
-        let depth = (weights.count() / spec.out_channels).into();
         self.open(Kind::Convolution(weights, spec), vec![input], image, depth);
         Some(result)
     }
@@ -190,6 +201,10 @@ impl Selector<'_> {
             }
             Kind::Batched => {
                 (0, BatchedProduct { cpu, finish }.call(inputs, vec![result], &origin))
+            }
+            Kind::UnpackedConvolution(window, groups) => {
+                let kernel = UnpackedConvolution { cpu, window, groups, finish };
+                (0, kernel.call(inputs, vec![result], &origin))
             }
             Kind::Convolution(weights, spec) => {
                 let weights = self.packer.convolution(&weights, &factors, spec);

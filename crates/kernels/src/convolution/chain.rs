@@ -60,7 +60,7 @@ impl<'a> Plan<'a> {
     /// The lines of its input that a link reads for `lines` of its output, and their geometry.
     fn band(&self, position: usize, lines: &Range<usize>) -> (Range<usize>, Geometry) {
         let (link, input) = (&self.links[position], self.input_of(position));
-        let mut window = link.weights.geometry(input, link.output).window;
+        let mut window = link.weights.spec.geometry(input, link.output).window;
         let top = window.origin(0, lines.start);
         let clip = |line: isize| line.clamp(0, input.height as isize) as usize;
         let span = if lines.is_empty() { 0 } else { window.span(0, lines.len()) };
@@ -82,7 +82,7 @@ impl<'a> Plan<'a> {
             let window = link.weights.spec.window;
             let size = [window.span(0, self.heights[position]), window.span(1, link.output.width)];
             let copy = volume([size[0], size[1], link.weights.spec.in_channels]);
-            if link.weights.is_depthwise() { 0 } else { self.alone.scratch_len(copy) }
+            if link.weights.spec.is_depthwise() { 0 } else { self.alone.scratch_len(copy) }
         });
         (0..self.links.len() - 1).map(|at| self.buffer_len(at)).sum::<usize>()
             + padded.max().unwrap_or(0)

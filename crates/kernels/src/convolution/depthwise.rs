@@ -7,18 +7,12 @@ use crate::Cpu;
 use crate::cpu::{ELEMENT_WORK, even_part};
 use crate::epilogue::Target;
 use crate::simd::{Vector, vectorized};
-use crate::storage::Storage;
 use crate::view::volume;
 
 /// Neighbouring outputs computed together. Their sums, a row of seven weights and one input fit sixteen registers.
 const STRIP: usize = 7;
 /// The most lines in a task.
 const MAX_LINES: usize = 8;
-
-pub(super) struct Depthwise {
-    /// For each vector of channels, one vector per tap.
-    weights: Storage,
-}
 
 /// Some output lines of one image.
 struct Band<'a> {
@@ -30,73 +24,55 @@ struct Band<'a> {
     target: Target,
 }
 
-impl Depthwise {
-    pub(super) fn new<V: Vector>(spec: &ConvolutionSpec, weights: &[f32]) -> Depthwise {
-        let (taps, channels) = (spec.window.taps(), spec.groups.next_multiple_of(V::LANES));
-        let storage = Storage::new(volume([channels, taps, size_of::<f32>()]));
-        for channel in 0..channels {
-            for tap in 0..taps {
-                let index = (channel / V::LANES * taps + tap) * V::LANES + channel % V::LANES;
-                // SAFETY: the index is below `channels * taps`.
-                unsafe {
-                    storage
-                        .start::<f32>()
-                        .add(index)
-                        .write(weights.get(channel * taps + tap).copied().unwrap_or(0.0))
-                };
+/// Reorders `[channels, taps]` weights as `[taps, channels]`.
+pub(super) fn by_tap(spec: &ConvolutionSpec, weights: &[f32]) -> Vec<f32> {
+    let taps = spec.window.taps();
+    (0..taps).flat_map(|tap| weights[tap..].iter().step_by(taps)).copied().collect()
+}
+
+/// `weights` is `[taps, channels]`.
+///
+/// # Safety
+/// `target` must be valid for the output of `geometry`, and `input` must hold its input.
+pub(super) unsafe fn run<V: Vector>(
+    cpu: &Cpu,
+    geometry: Geometry,
+    weights: &[f32],
+    input: &[f32],
+    target: &Target,
+) {
+    let weights = &weights[..volume([geometry.window.taps(), geometry.input.channels])];
+    let Geometry { window, output, .. } = geometry;
+    let cpu = cpu.for_work(volume([output.elements(), window.taps() + 2 * ELEMENT_WORK]));
+    let bands =
+        output.height.div_ceil(MAX_LINES).next_multiple_of(cpu.threads()).min(output.height);
+    // Lines too few to occupy the threads are also cut across.
+    let strips = output.width.div_ceil(STRIP);
+    let pieces =
+        if output.batch * bands < cpu.threads() { cpu.preferred_tasks().min(strips) } else { 1 };
+    cpu.for_each(output.batch * bands * pieces, |task| {
+        let image = task / (bands * pieces);
+        let band = Band {
+            geometry: &geometry,
+            image: geometry.input.image(input, image),
+            weights: weights.as_ptr(),
+            lines: even_part(output.height, bands, task / pieces % bands),
+            target: target.at(image * output.height * output.width, 0),
+        };
+        let strips = even_part(strips, pieces, task % pieces);
+        // SAFETY: the caller vouches for the target, and each task has pixels of its own.
+        unsafe {
+            match (window.size[1], window.stride[1], window.dilation[1]) {
+                (3, 1, 1) => vectorized!(V, band.run::<V, 3, 1>(strips)),
+                (3, 2, 1) => vectorized!(V, band.run::<V, 3, 2>(strips)),
+                (5, 1, 1) => vectorized!(V, band.run::<V, 5, 1>(strips)),
+                (5, 2, 1) => vectorized!(V, band.run::<V, 5, 2>(strips)),
+                (7, 1, 1) => vectorized!(V, band.run::<V, 7, 1>(strips)),
+                (7, 2, 1) => vectorized!(V, band.run::<V, 7, 2>(strips)),
+                _ => vectorized!(V, band.run::<V, 0, 0>(strips)),
             }
         }
-        Depthwise { weights: storage }
-    }
-
-    pub(super) fn bytes(&self) -> usize {
-        self.weights.bytes()
-    }
-
-    /// # Safety
-    /// `target` must be valid for the output of `geometry`, and `input` must hold its input.
-    pub(super) unsafe fn run<V: Vector>(
-        &self,
-        cpu: &Cpu,
-        geometry: Geometry,
-        input: &[f32],
-        target: &Target,
-    ) {
-        let Geometry { window, output, .. } = geometry;
-        let cpu = cpu.for_work(volume([output.elements(), window.taps() + 2 * ELEMENT_WORK]));
-        let bands =
-            output.height.div_ceil(MAX_LINES).next_multiple_of(cpu.threads()).min(output.height);
-        // Lines too few to occupy the threads are also cut across.
-        let strips = output.width.div_ceil(STRIP);
-        let pieces = if output.batch * bands < cpu.threads() {
-            cpu.preferred_tasks().min(strips)
-        } else {
-            1
-        };
-        cpu.for_each(output.batch * bands * pieces, |task| {
-            let image = task / (bands * pieces);
-            let band = Band {
-                geometry: &geometry,
-                image: geometry.input.image(input, image),
-                weights: self.weights.start(),
-                lines: even_part(output.height, bands, task / pieces % bands),
-                target: target.at(image * output.height * output.width, 0),
-            };
-            let strips = even_part(strips, pieces, task % pieces);
-            // SAFETY: the caller vouches for the target, and each task has pixels of its own.
-            unsafe {
-                match (window.size[1], window.stride[1], window.dilation[1]) {
-                    (3, 1, 1) => vectorized!(V, band.run::<V, 3, 1>(strips)),
-                    (3, 2, 1) => vectorized!(V, band.run::<V, 3, 2>(strips)),
-                    (5, 1, 1) => vectorized!(V, band.run::<V, 5, 1>(strips)),
-                    (5, 2, 1) => vectorized!(V, band.run::<V, 5, 2>(strips)),
-                    (7, 1, 1) => vectorized!(V, band.run::<V, 7, 1>(strips)),
-                    (7, 2, 1) => vectorized!(V, band.run::<V, 7, 2>(strips)),
-                    _ => vectorized!(V, band.run::<V, 0, 0>(strips)),
-                }
-            }
-        });
-    }
+    });
 }
 
 impl Band<'_> {
@@ -112,7 +88,7 @@ impl Band<'_> {
                 for channel in (0..channels).step_by(V::LANES) {
                     let lanes = V::LANES.min(channels - channel);
                     let mut sums = [[V::zero()]; STRIP];
-                    // SAFETY: `rows` are inside the image, the weights have a vector for each of their taps, and only
+                    // SAFETY: `rows` are inside the image, the weights have these channels for each of their taps, and only
                     // pixels of the output's line are stored.
                     unsafe {
                         for row in rows.clone() {
@@ -124,9 +100,8 @@ impl Band<'_> {
                                 channels,
                                 lanes,
                             };
-                            let weights = self
-                                .weights
-                                .add(channel * window.taps() + row * window.size[1] * V::LANES);
+                            let weights =
+                                self.weights.add(row * window.size[1] * channels + channel);
                             if WIDTH == 0 {
                                 line.add_any(&mut sums, weights, origin, self.geometry);
                             } else {
@@ -177,7 +152,7 @@ impl Line {
         let mut taps = [V::zero(); WIDTH];
         for tap in 0..WIDTH {
             // SAFETY: the caller vouches for a row of weights.
-            taps[tap] = unsafe { V::load(weights.add(tap * V::LANES)) };
+            taps[tap] = unsafe { V::load_first(weights.add(tap * self.channels), self.lanes) };
         }
         // Spelled out, since the compiler will not unroll a loop this long, and the sums must stay in registers.
         macro_rules! add_pixels {
@@ -212,7 +187,7 @@ impl Line {
         for tap in 0..window.size[1] {
             // SAFETY: the caller vouches for the line and for a row of weights.
             unsafe {
-                let weight = V::load(weights.add(tap * V::LANES));
+                let weight = V::load_first(weights.add(tap * self.channels), self.lanes);
                 for (output, [sum]) in sums.iter_mut().enumerate() {
                     let x = origin.wrapping_add_unsigned(
                         output * window.stride[1] + tap * window.dilation[1],

@@ -8,16 +8,28 @@ use super::{ConvolutionSpec, Geometry};
 use crate::cpu::{ELEMENT_WORK, even_part};
 use crate::epilogue::Target;
 use crate::matmul::one_row;
+use crate::matmul::packed::Panels;
 use crate::matmul::partition::{self, MAX_ROWS, Partition};
-use crate::matmul::product::{Product, Right, Runs};
+use crate::matmul::product::{Product, Right, Runs, panel_scratch};
 use crate::matmul::tile::Left;
-use crate::simd::Vector;
+use crate::simd::{Vector, with_vector};
 use crate::view::volume;
 use crate::{Cpu, ImageShape, Matrix, PackedMatrix};
 
 pub(super) struct Direct {
     /// For each group, a matrix with one row per tap and input channel.
     groups: Vec<PackedMatrix>,
+}
+
+/// The weights of one call.
+#[derive(Clone, Copy)]
+pub(super) enum Filters<'a> {
+    Packed(&'a [PackedMatrix]),
+    /// One row per tap and input channel of a group, and one column per output channel.
+    Strided {
+        matrix: Matrix<'a>,
+        groups: usize,
+    },
 }
 
 /// Output pixels that are contiguous: several whole lines, or a piece of one.
@@ -32,6 +44,8 @@ struct Plan {
     cpu: Cpu,
     geometry: Geometry,
     partition: Partition,
+    panels: Panels,
+    panel_scratch: usize,
     bands: usize,
     pieces: usize,
 }
@@ -78,12 +92,52 @@ impl Direct {
         self.groups.iter().map(PackedMatrix::bytes).sum()
     }
 
-    pub(super) fn scratch(&self, cpu: &Cpu, geometry: Geometry) -> usize {
+    pub(super) fn filters(&self) -> Filters<'_> {
+        Filters::Packed(&self.groups)
+    }
+}
+
+impl<'a> Filters<'a> {
+    fn groups(self) -> usize {
+        match self {
+            Filters::Packed(groups) => groups.len(),
+            Filters::Strided { groups, .. } => groups,
+        }
+    }
+
+    fn depth(self) -> usize {
+        match self {
+            Filters::Packed(groups) => groups[0].depth(),
+            Filters::Strided { matrix, .. } => matrix.rows,
+        }
+    }
+
+    /// Those of each group.
+    fn panels(self, cpu: &Cpu) -> Panels {
+        match self {
+            Filters::Packed(groups) => groups[0].panels,
+            Filters::Strided { matrix, groups } => {
+                with_vector!(cpu, V => Panels::choose::<V>(matrix.columns / groups, 1))
+            }
+        }
+    }
+
+    fn group(self, group: usize, panels: Panels) -> Right<'a> {
+        match self {
+            Filters::Packed(groups) => Right::Packed(&groups[group]),
+            Filters::Strided { matrix, .. } => {
+                let size = [matrix.rows, panels.columns];
+                Right::Strided(matrix.block([0, group * panels.columns], size), panels)
+            }
+        }
+    }
+
+    pub(super) fn scratch(self, cpu: &Cpu, geometry: Geometry) -> usize {
         let plan = self.plan(cpu, geometry);
         plan.cpu.scratch_len(plan.thread_scratch())
     }
 
-    fn plan(&self, cpu: &Cpu, mut geometry: Geometry) -> Plan {
+    fn plan(self, cpu: &Cpu, mut geometry: Geometry) -> Plan {
         let Geometry { window, input, output } = geometry;
         let same_size = (input.height, input.width) == (output.height, output.width);
         if same_size && (window.size, window.stride, window.padding) == ([1, 1], [1, 1], [0, 0]) {
@@ -97,18 +151,23 @@ impl Direct {
             geometry = Geometry { window, input: line(input), output: line(output) };
         }
         let ImageShape { batch, height, width, .. } = geometry.output;
-        let (weights, groups) = (&self.groups[0], self.groups.len());
+        let (panels, groups) = (self.panels(cpu), self.groups());
         let cpu = cpu.for_work(volume([
             batch,
             groups,
-            partition::work(height * width, weights.columns(), weights.depth()),
+            partition::work(height * width, panels.columns, self.depth()),
         ]));
-        let partition = Partition::new(&cpu, batch, height * width, MAX_ROWS, weights.panels);
+        let partition = Partition::new(&cpu, batch, height * width, MAX_ROWS, panels);
         let bands = partition.row_blocks.min(height);
         Plan {
             cpu,
             geometry,
             partition,
+            panels,
+            panel_scratch: match self {
+                Filters::Packed(_) => 0,
+                Filters::Strided { .. } => panel_scratch(self.depth(), panels.width),
+            },
             bands,
             pieces: partition.row_blocks.div_ceil(bands).min(width),
         }
@@ -117,7 +176,7 @@ impl Direct {
     /// # Safety
     /// `target` must be valid for the output of `geometry`, and `input` must hold its input.
     pub(super) unsafe fn run<V: Vector>(
-        &self,
+        self,
         cpu: &Cpu,
         geometry: Geometry,
         input: &[f32],
@@ -126,9 +185,10 @@ impl Direct {
     ) {
         let plan = self.plan(cpu, geometry);
         let Geometry { window, input: shape, output } = plan.geometry;
-        let (channels, groups) = (shape.channels, self.groups.len());
+        let (channels, groups) = (shape.channels, self.groups());
         let tasks = output.batch * plan.bands * plan.pieces * plan.partition.column_groups;
         plan.cpu.run_with_scratch(tasks, scratch, plan.thread_scratch(), |tasks, scratch| {
+            let (panel_scratch, scratch) = scratch.split_at_mut(plan.panel_scratch);
             let mut copied = None;
             for task in tasks {
                 let (index, panels) = plan.partition.task(task);
@@ -154,10 +214,11 @@ impl Direct {
                 let rows = block.lines.len() * block.columns.len();
                 let first_pixel = (block.image * output.height + block.lines.start) * output.width
                     + block.columns.start;
-                for (group, weights) in self.groups.iter().enumerate() {
+                for group in 0..groups {
+                    let right = self.group(group, plan.panels);
                     let pixels = &pixels[group * (channels / groups)..];
-                    let target = target.at(first_pixel, group * weights.columns());
-                    if rows == 1 && runs.counts == [1, 1] {
+                    let target = target.at(first_pixel, group * plan.panels.columns);
+                    if let (1, [1, 1], Right::Packed(weights)) = (rows, runs.counts, right) {
                         for panel in panels.clone() {
                             let target = target.at(0, panel * weights.panels.width);
                             // SAFETY: the one run is as long as the weights are deep, and this task owns these outputs.
@@ -178,16 +239,10 @@ impl Direct {
                         line_rows: block.columns.len(),
                         line_stride: window.stride[0].wrapping_mul(line_len),
                     };
-                    let product = Product {
-                        left,
-                        runs,
-                        rows,
-                        right: Right::Packed(weights),
-                        panels: panels.clone(),
-                        target,
-                    };
+                    let product =
+                        Product { left, runs, rows, right, panels: panels.clone(), target };
                     // SAFETY: `pixels` holds every window of the block, and this task owns these outputs.
-                    unsafe { product.run::<V>(&mut []) };
+                    unsafe { product.run::<V>(panel_scratch) };
                 }
             }
         });
@@ -207,10 +262,11 @@ impl Plan {
     fn thread_scratch(&self) -> usize {
         let Geometry { window, input, output } = self.geometry;
         if self.is_inside(0, &(0..output.height)) && self.is_inside(1, &(0..output.width)) {
-            return 0;
+            return self.panel_scratch;
         }
         let largest = [output.height.div_ceil(self.bands), output.width.div_ceil(self.pieces)];
         volume([window.span(0, largest[0]), window.span(1, largest[1]), input.channels])
+            .saturating_add(self.panel_scratch)
     }
 
     /// Whether the windows of `outputs` stay clear of the padding along `axis`.

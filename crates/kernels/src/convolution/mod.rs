@@ -9,10 +9,9 @@ mod winograd;
 use crate::epilogue::Target;
 use crate::simd::with_vector;
 use crate::view::volume;
-use crate::{Cpu, Epilogue, ImageShape, Isa, RowsMut, Window};
+use crate::{Cpu, Epilogue, ImageShape, Isa, Matrix, RowsMut, Window};
 pub use chain::{Link, MAX_LINKS, convolve_chain, convolve_chain_scratch};
-use depthwise::Depthwise;
-use direct::Direct;
+use direct::{Direct, Filters};
 use winograd::Winograd;
 
 /// Everything about a convolution that is known when its weights are packed.
@@ -38,7 +37,7 @@ pub struct PackedConvolution {
 
 enum Algorithm {
     Direct(Direct),
-    Depthwise(Depthwise),
+    Depthwise(Vec<f32>),
     Winograd(Winograd),
 }
 
@@ -46,14 +45,10 @@ impl PackedConvolution {
     /// Packs contiguous `[out_channels, in_channels / groups, height, width]` weights.
     pub fn new(cpu: &Cpu, spec: ConvolutionSpec, weights: &[f32]) -> PackedConvolution {
         let ConvolutionSpec { window, groups, in_channels, out_channels, .. } = spec;
-        window.assert_valid([1, 1]);
-        assert!(
-            groups > 0 && in_channels % groups == 0 && out_channels % groups == 0,
-            "the groups must divide the channels"
-        );
+        spec.assert_valid();
         let weights = &weights[..volume([out_channels, in_channels / groups, window.taps()])];
-        let algorithm = if groups > 1 && groups == in_channels && groups == out_channels {
-            Algorithm::Depthwise(with_vector!(cpu, V => Depthwise::new::<V>(&spec, weights)))
+        let algorithm = if spec.is_depthwise() {
+            Algorithm::Depthwise(depthwise::by_tap(&spec, weights))
         } else if let Some(tile) = winograd::best_tile(&spec) {
             Algorithm::Winograd(
                 with_vector!(cpu, V => Winograd::new::<V>(cpu, &spec, tile, weights)),
@@ -68,7 +63,7 @@ impl PackedConvolution {
     pub fn bytes(&self) -> usize {
         match &self.algorithm {
             Algorithm::Direct(direct) => direct.bytes(),
-            Algorithm::Depthwise(depthwise) => depthwise.bytes(),
+            Algorithm::Depthwise(weights) => size_of_val(&weights[..]),
             Algorithm::Winograd(winograd) => winograd.bytes(),
         }
     }
@@ -76,10 +71,6 @@ impl PackedConvolution {
     /// Whether it is as fast on a few lines at a time, as [`convolve_chain`] needs.
     pub fn works_in_bands(&self) -> bool {
         !matches!(self.algorithm, Algorithm::Winograd(_))
-    }
-
-    fn is_depthwise(&self) -> bool {
-        matches!(self.algorithm, Algorithm::Depthwise(_))
     }
 
     /// # Safety
@@ -95,10 +86,34 @@ impl PackedConvolution {
         // SAFETY: passed on from the caller.
         unsafe {
             with_vector!(cpu, V => match &self.algorithm {
-                Algorithm::Direct(direct) => direct.run::<V>(cpu, geometry, input, target, scratch),
-                Algorithm::Depthwise(depthwise) => depthwise.run::<V>(cpu, geometry, input, target),
+                Algorithm::Direct(direct) => direct.filters().run::<V>(cpu, geometry, input, target, scratch),
+                Algorithm::Depthwise(weights) => depthwise::run::<V>(cpu, geometry, weights, input, target),
                 Algorithm::Winograd(winograd) => winograd.run::<V>(cpu, geometry, input, target, scratch),
             })
+        }
+    }
+}
+
+impl ConvolutionSpec {
+    fn is_depthwise(&self) -> bool {
+        self.groups > 1 && self.groups == self.in_channels && self.groups == self.out_channels
+    }
+
+    #[track_caller]
+    fn assert_valid(&self) {
+        let ConvolutionSpec { window, groups, in_channels, out_channels, .. } = *self;
+        window.assert_valid([1, 1]);
+        assert!(
+            groups > 0 && in_channels % groups == 0 && out_channels % groups == 0,
+            "the groups must divide the channels"
+        );
+    }
+
+    fn filters<'a>(&self, data: &'a [f32]) -> Filters<'a> {
+        let depth = volume([self.window.taps(), self.in_channels / self.groups]);
+        Filters::Strided {
+            matrix: Matrix::dense(data, depth, self.out_channels),
+            groups: self.groups,
         }
     }
 
@@ -107,11 +122,11 @@ impl PackedConvolution {
         assert_eq!(input.batch, output.batch, "the input and the output differ in batch size");
         assert_eq!(
             (input.channels, output.channels),
-            (self.spec.in_channels, self.spec.out_channels),
+            (self.in_channels, self.out_channels),
             "wrong channels"
         );
-        self.spec.window.assert_valid([output.height, output.width]);
-        Geometry { window: self.spec.window, input, output }
+        self.window.assert_valid([output.height, output.width]);
+        Geometry { window: self.window, input, output }
     }
 }
 
@@ -123,6 +138,27 @@ struct Geometry {
     output: ImageShape,
 }
 
+impl Geometry {
+    /// Checks the operands of a call, unless its output is empty.
+    #[track_caller]
+    fn operands<'a>(
+        &self,
+        input: &'a [f32],
+        epilogue: Epilogue,
+        out: RowsMut,
+    ) -> Option<(&'a [f32], Target)> {
+        let (elements, channels) = (self.output.elements(), self.output.channels);
+        (elements > 0).then(|| {
+            epilogue.assert_covers(elements / channels, channels);
+            out.assert_holds(elements / channels, channels);
+            (
+                &input[..self.input.elements()],
+                Target::new(out.data.as_mut_ptr(), out.stride, epilogue),
+            )
+        })
+    }
+}
+
 /// The scratch, in floats, that [`convolve`] needs.
 pub fn convolve_scratch(
     cpu: &Cpu,
@@ -130,10 +166,10 @@ pub fn convolve_scratch(
     input: ImageShape,
     output: ImageShape,
 ) -> usize {
-    let geometry = packed.geometry(input, output);
+    let geometry = packed.spec.geometry(input, output);
     match &packed.algorithm {
         _ if output.elements() == 0 => 0,
-        Algorithm::Direct(direct) => direct.scratch(cpu, geometry),
+        Algorithm::Direct(direct) => direct.filters().scratch(cpu, geometry),
         Algorithm::Depthwise(_) => 0,
         Algorithm::Winograd(winograd) => winograd.scratch(cpu, geometry),
     }
@@ -152,15 +188,45 @@ pub fn convolve(
     scratch: &mut [f32],
 ) {
     assert_eq!(packed.isa, cpu.isa(), "the weights were packed for another instruction set");
-    let geometry = packed.geometry(input_shape, output_shape);
-    if output_shape.elements() == 0 {
-        return;
-    }
-    let (input, channels) = (&input[..input_shape.elements()], output_shape.channels);
-    let pixels = output_shape.elements() / channels;
-    epilogue.assert_covers(pixels, channels);
-    out.assert_holds(pixels, channels);
-    let target = &Target::new(out.data.as_mut_ptr(), out.stride, epilogue);
+    let geometry = packed.spec.geometry(input_shape, output_shape);
+    let Some((input, target)) = &geometry.operands(input, epilogue, out) else { return };
     // SAFETY: the input and the target were checked against the geometry, and the output is borrowed exclusively.
     unsafe { packed.run(cpu, geometry, input, target, scratch) }
+}
+
+/// The scratch, in floats, that [`convolve_unpacked`] needs.
+pub fn convolve_unpacked_scratch(
+    cpu: &Cpu,
+    spec: &ConvolutionSpec,
+    input: ImageShape,
+    output: ImageShape,
+) -> usize {
+    let needs_none = output.elements() == 0 || spec.is_depthwise();
+    if needs_none { 0 } else { spec.filters(&[]).scratch(cpu, spec.geometry(input, output)) }
+}
+
+/// As [`convolve`], for weights that change from call to call. They are dense
+/// `[height, width, in_channels / groups, out_channels]`, and not empty.
+#[allow(clippy::too_many_arguments)]
+pub fn convolve_unpacked(
+    cpu: &Cpu,
+    spec: &ConvolutionSpec,
+    weights: &[f32],
+    input: &[f32],
+    input_shape: ImageShape,
+    epilogue: Epilogue,
+    out: RowsMut,
+    output_shape: ImageShape,
+    scratch: &mut [f32],
+) {
+    spec.assert_valid();
+    let geometry = spec.geometry(input_shape, output_shape);
+    let Some((input, target)) = &geometry.operands(input, epilogue, out) else { return };
+    // SAFETY: as in `convolve`. The weights are read with bounds checks.
+    unsafe {
+        with_vector!(cpu, V => match spec.is_depthwise() {
+            true => depthwise::run::<V>(cpu, geometry, weights, input, target),
+            false => spec.filters(weights).run::<V>(cpu, geometry, input, target, scratch),
+        })
+    }
 }

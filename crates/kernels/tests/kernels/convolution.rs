@@ -85,6 +85,27 @@ fn check(random: &mut Random, spec: ConvolutionSpec, shape: ImageShape) -> f64 {
         convolve(cpu, &packed, &input, shape, epilogue.borrow(), pixels, output, &mut scratch);
         assert_close(&out, &expected, 1e-5, (cpu, spec, shape, output));
         bytes = packed.bytes();
+
+        if !weights.is_empty() {
+            let order = indices([tap_count, inputs, spec.out_channels]);
+            let by_tap = order
+                .map(|[tap, input, output]| weights[(output * inputs + input) * tap_count + tap]);
+            let (by_tap, mut out) = (Vec::from_iter(by_tap), garbage(expected.len()));
+            let pixels = RowsMut { data: &mut out, stride: output.channels };
+            let scratch = &mut garbage(convolve_unpacked_scratch(cpu, &spec, shape, output));
+            convolve_unpacked(
+                cpu,
+                &spec,
+                &by_tap,
+                &input,
+                shape,
+                epilogue.borrow(),
+                pixels,
+                output,
+                scratch,
+            );
+            assert_close(&out, &expected, 1e-5, (cpu, spec, shape, output));
+        }
     }
     bytes as f64 / weights.len() as f64
 }
@@ -212,5 +233,66 @@ fn pooling_ignores_padding_and_passes_nan_on() {
             pool(cpu, pooling, window, &input, shape, &mut out, output);
             assert_close(&out, &expected, 1e-5, (cpu, pooling, window, shape));
         }
+    }
+}
+
+#[test]
+fn a_chain_gives_what_its_links_give_in_turn() {
+    let random = &mut Random(9);
+    for case in 0..40 {
+        let (height, width) = (random.pick(&[1, 9, 40, 90]), random.pick(&[8, 50]));
+        let first = ImageShape { batch: random.pick(&[1, 2]), height, width, channels: 3 };
+        let (mut shape, mut layers) = (first, Vec::new());
+        while layers.len() < 2 + case % 3 {
+            let (groups, channels) =
+                random.pick(&[(shape.channels, shape.channels), (1, 5), (1, 40)]);
+            let window = if groups == 1 && shape.channels > 5 {
+                square(1, 1, 0)
+            } else {
+                random_window(random)
+            };
+            let output = output_shape(window, shape, channels, random.pick(&[0, 0, 0, 1]));
+            if elements(output) > 0 {
+                let weights = random
+                    .values(channels * shape.channels / groups * window.size[0] * window.size[1]);
+                let spec = ConvolutionSpec {
+                    winograd: false,
+                    ..direct(window, groups, shape.channels, channels)
+                };
+                layers.push((spec, weights, random.values(channels), output));
+                shape = output;
+            }
+        }
+        let (input, residual) = (random.values(elements(first)), random.values(elements(shape)));
+        let cpu = &cpus()[case % cpus().len()];
+        let packed = Vec::from_iter(
+            layers.iter().map(|(spec, weights, ..)| PackedConvolution::new(cpu, *spec, weights)),
+        );
+        let mut links =
+            Vec::from_iter(layers.iter().zip(&packed).map(|((.., bias, output), weights)| {
+                let epilogue =
+                    Epilogue { bias: Some(bias), residual: None, activation: Activation::Tanh };
+                Link { weights, epilogue, output: *output }
+            }));
+        links.last_mut().unwrap().epilogue.residual =
+            Some(Rows { data: &residual, stride: shape.channels });
+
+        let (expected, _) = links.iter().fold((input.clone(), first), |(input, from), link| {
+            let (mut data, to) = (garbage(elements(link.output)), link.output);
+            let scratch = &mut garbage(convolve_scratch(cpu, link.weights, from, to));
+            let out = RowsMut { data: &mut data, stride: to.channels };
+            convolve(cpu, link.weights, &input, from, link.epilogue, out, to, scratch);
+            (data, to)
+        });
+        let (mut data, mut scratch) =
+            (garbage(expected.len()), garbage(convolve_chain_scratch(cpu, &links, first)));
+        let out = RowsMut { data: &mut data, stride: shape.channels };
+        convolve_chain(cpu, &links, &input, first, out, &mut scratch);
+        assert_close(
+            &data,
+            &Vec::from_iter(expected.into_iter().map(f64::from)),
+            1e-4,
+            (cpu, case),
+        );
     }
 }
