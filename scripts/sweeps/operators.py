@@ -49,10 +49,9 @@ def make(options: argparse.Namespace) -> None:
     """Goes broad before deep, so that an unfinished cache already covers every operator."""
     hasten_export()
     ledger, every = Ledger(options.cache), list(groups())
-    common = [group for group in every if group.dtype in ("float32", "int64", "bfloat16", "bool")]
-    float32 = [group for group in common if group.is_whole]
-    passes = [(common, False, False), (float32, False, True)]
-    passes += [(float32, True, False), (every, False, True), (every, True, True)]
+    float32 = [group for group in every if group.is_whole]
+    passes = [(every, False, False), (float32, True, False)]
+    passes += [(every, False, True), (every, True, True)]
     for number, (members, decomposed, whole) in enumerate(passes, 1):
         for group in members if options.decomposed or not decomposed else ():
             suite = "core" if decomposed else group.suite
