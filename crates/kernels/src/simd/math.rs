@@ -11,6 +11,7 @@ const LN_2_LOW: f32 = (std::f64::consts::LN_2 - LN_2_HIGH as f64) as f32;
 /// `(exp(r) - 1 - r) / r²` for `|r| <= ln(2) / 2`.
 const EXP_TAIL: [f32; 5] = [0.49999997, 0.16666543, 0.0416672, 0.008366522, 0.001388253];
 /// `2^f` for `|f| <= 1/2`.
+#[expect(clippy::approx_constant, reason = "the fit moves this coefficient away from ln 2")]
 const EXP2: [f32; 6] = [1.0, 0.693147, 0.24022242, 0.055507336, 0.009671518, 0.0013264742];
 /// `erf(x) / x - 1` as a function of `x²`, for `|x| <= 1`.
 const ERF_NEAR: [f32; 7] =

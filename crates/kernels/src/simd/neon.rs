@@ -1,6 +1,7 @@
 //! Four lanes with the Advanced SIMD instructions of AArch64.
 
 use std::arch::aarch64::*;
+use std::mem::transmute;
 
 use super::pair::Pair;
 use super::{Vector, operators, register_methods};
@@ -10,6 +11,14 @@ pub(crate) struct Neon(float32x4_t);
 
 operators!(Neon: Add add vaddq_f32, Sub sub vsubq_f32, Mul mul vmulq_f32, Div div vdivq_f32);
 
+impl Neon {
+    register_methods! {
+        fn from_lanes(lanes: [f32; 4]) -> Self { Self(transmute::<[f32; 4], float32x4_t>(lanes)) }
+        fn lanes(self) -> [f32; 4] { transmute::<float32x4_t, [f32; 4]>(self.0) }
+    }
+}
+
+// Memory is moved as arrays: with debug assertions, the load and store intrinsics become calls.
 impl Vector for Neon {
     const LANES: usize = 4;
     const REGISTERS: usize = 32;
@@ -25,7 +34,7 @@ impl Vector for Neon {
     #[inline(always)]
     unsafe fn load(from: *const f32) -> Self {
         // SAFETY: the caller vouches for the pointer.
-        unsafe { Self(vld1q_f32(from)) }
+        unsafe { Self::from_lanes(from.cast::<[f32; 4]>().read()) }
     }
 
     /// There are no masked loads or stores, so a short vector moves in pieces.
@@ -36,32 +45,37 @@ impl Vector for Neon {
             if count == 4 {
                 return Self::load(from);
             }
-            let zeros = vdup_n_f32(0.0);
-            Self(match count {
-                0 => vcombine_f32(zeros, zeros),
-                1 => vcombine_f32(vld1_lane_f32::<0>(from, zeros), zeros),
-                2 => vcombine_f32(vld1_f32(from), zeros),
-                _ => vcombine_f32(vld1_f32(from), vld1_lane_f32::<0>(from.add(2), zeros)),
-            })
+            match count {
+                0 => Self::zero(),
+                1 => Self::from_lanes([from.read(), 0.0, 0.0, 0.0]),
+                2 => Self::from_lanes([from.read(), from.add(1).read(), 0.0, 0.0]),
+                _ => Self::from_lanes([from.read(), from.add(1).read(), from.add(2).read(), 0.0]),
+            }
         }
     }
 
     #[inline(always)]
     unsafe fn load_bf16(from: *const u16) -> Self {
         // SAFETY: the caller vouches for the pointer.
-        unsafe { Self(vreinterpretq_f32_u32(vshll_n_u16::<16>(vld1_u16(from)))) }
+        unsafe {
+            let narrow = transmute::<[u16; 4], uint16x4_t>(from.cast::<[u16; 4]>().read());
+            Self(vreinterpretq_f32_u32(vshll_n_u16::<16>(narrow)))
+        }
     }
 
     #[inline(always)]
     unsafe fn load_f16(from: *const u16) -> Self {
-        // SAFETY: the caller vouches for the pointer. Unlike f16 arithmetic, the conversion needs no extension.
-        unsafe { Self(vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(from)))) }
+        // The conversion is part of ARMv8.0, but `vreinterpret_f16_u16` asks for the FP16 extension.
+        // SAFETY: the caller vouches for the pointer, and any bits are a valid number.
+        unsafe {
+            Self(vcvt_f32_f16(transmute::<[u16; 4], float16x4_t>(from.cast::<[u16; 4]>().read())))
+        }
     }
 
     #[inline(always)]
     unsafe fn store(self, to: *mut f32) {
         // SAFETY: the caller vouches for the pointer.
-        unsafe { vst1q_f32(to, self.0) }
+        unsafe { to.cast::<[f32; 4]>().write(self.lanes()) }
     }
 
     #[inline(always)]
@@ -71,14 +85,12 @@ impl Vector for Neon {
             if count == 4 {
                 return self.store(to);
             }
+            let [first, second, third, _] = self.lanes();
             match count {
                 0 => {}
-                1 => vst1q_lane_f32::<0>(to, self.0),
-                2 => vst1_f32(to, vget_low_f32(self.0)),
-                _ => {
-                    vst1_f32(to, vget_low_f32(self.0));
-                    vst1q_lane_f32::<2>(to.add(2), self.0);
-                }
+                1 => to.write(first),
+                2 => to.cast::<[f32; 2]>().write([first, second]),
+                _ => to.cast::<[f32; 3]>().write([first, second, third]),
             }
         }
     }
