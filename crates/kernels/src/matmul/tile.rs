@@ -16,7 +16,9 @@ pub(crate) const fn max_vectors<V: Vector>() -> usize {
 /// The most rows in a tile. More than eight would run out of address registers, and of ways in the cache.
 #[inline(always)]
 const fn max_rows<V: Vector>(vectors: usize) -> usize {
-    if vectors == max_vectors::<V>() { 6 } else { 8 }
+    // On AArch64 the compiler spills sums of a tile of six by four.
+    let widest = if cfg!(target_arch = "aarch64") { 5 } else { 6 };
+    if vectors == max_vectors::<V>() { widest } else { 8 }
 }
 
 /// The left operand, read in place. Its rows come in lines, as the pixels of an image do.
