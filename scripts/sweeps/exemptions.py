@@ -2,20 +2,21 @@
 
 from fnmatch import fnmatchcase
 
-# These make no cases.
+# These make no cases. A pattern matches OPERATOR-DTYPE.
 EXEMPT = {
     "jiterator_*": "it compiles CUDA source",
     "sparse.*": "it takes sparse tensors",
-    "to_sparse": "it gives a sparse tensor",
-    "as_strided.partial_views": "it reads storage outside its input, which a file cannot carry",
+    "to_sparse-*": "it gives a sparse tensor",
+    "as_strided.partial_views-*": "it reads storage outside its input, which a file cannot carry",
+    "matrix_exp-*float16": "PyTorch's answer is garbage in 16 bits, even for the identity matrix",
 }
 
 # Only the dtypes and shapes of these are compared, as for any call that draws random numbers.
 UNINITIALISED = ["empty", "empty_*", "new_empty*", "resize_", "resize_as_"]
 
 
-def exemption(operator: str) -> str | None:
-    return next((why for glob, why in EXEMPT.items() if fnmatchcase(operator, glob)), None)
+def exemption(group: str) -> str | None:
+    return next((why for glob, why in EXEMPT.items() if fnmatchcase(group, glob)), None)
 
 
 def is_defined(operator: str) -> bool:

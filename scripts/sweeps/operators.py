@@ -28,7 +28,7 @@ def make_group(root: Path, ledger: Ledger, group: Group, suite: str, whole: bool
     work = f"{suite}/{group.name}"
     if work in ledger or (not whole and f"{work}-batch0" in ledger):
         return
-    if reason := exemption(group.operator):
+    if reason := exemption(group.name):
         return ledger.finish(work, {"all": f"exempt: {reason}"})
     try:
         calls = group.calls()
