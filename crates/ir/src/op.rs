@@ -15,8 +15,9 @@ pub enum Op {
     Iota,
     /// The inputs have the result's shape.
     Elementwise(Function),
-    /// Floats become integers by truncation to 64 bits and then wrapping, and complex numbers
-    /// become real by losing their imaginary part. Anything other than zero becomes true.
+    /// Floats become integers as on x86: by truncation to 32 or 64 bits, where what does not fit
+    /// gives the smallest value, and then wrapping. Complex numbers become real by losing their
+    /// imaginary part. Anything other than zero becomes true.
     Cast,
 
     /// The same elements in row-major order.

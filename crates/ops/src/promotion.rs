@@ -1,6 +1,6 @@
 //! PyTorch's type promotion.
 
-use rushlight_ir::{Category, DType, Var};
+use rushlight_ir::{Category, DType, Expr, Number, Var};
 
 use crate::Result;
 use crate::call::{Arg, Call};
@@ -18,6 +18,30 @@ pub fn default_dtype(category: Category) -> DType {
 /// The dtype itself, or float32 in place of an integral one.
 pub fn inexact(dtype: DType) -> DType {
     if dtype.is_integral() { DType::F32 } else { dtype }
+}
+
+/// The largest finite value of a float of 16 bits or more, or of one part of a complex number.
+pub fn largest_float(dtype: DType) -> f64 {
+    match dtype.real() {
+        DType::F16 => 65504.0,
+        DType::BF16 => f32::from_bits(0x7f7f_0000).into(),
+        DType::F32 => f32::MAX.into(),
+        _ => f64::MAX,
+    }
+}
+
+/// Whether PyTorch refuses to fill a tensor of this dtype with a number. It lets negative integers
+/// wrap into an unsigned dtype.
+fn overflows(number: Number, dtype: DType) -> bool {
+    match (number, dtype.integer_range()) {
+        _ if dtype == DType::Bool => false,
+        (Number::Int(value), Some((least, most))) => {
+            !(least.min(-most)..=most).contains(&value.into())
+        }
+        (Number::Complex(_, imaginary), _) if imaginary != 0.0 && !dtype.is_complex() => true,
+        (_, Some((least, most))) => !(least as f64..=most as f64).contains(&number.to_f64()),
+        _ => number.to_f64().is_finite() && number.to_f64().abs() > largest_float(dtype),
+    }
 }
 
 /// `torch.promote_types`.
@@ -81,6 +105,16 @@ impl<'b> Call<'b> {
             Arg::Tensor(tensor) => Ok(tensor.cast(dtype)),
             Arg::Scalar(value) => Ok(self.builder.scalar(dtype, value)),
             _ => Err("an operand must be a tensor or a number".into()),
+        }
+    }
+
+    /// As [`Call::tensor_as`], for a scalar that must lie in the dtype's range.
+    pub fn filling(&self, name: &str, dtype: DType) -> Result<Var<'b>> {
+        match self.arg(name).as_scalar().and_then(Expr::known) {
+            Some(number) if overflows(number, dtype) => {
+                Err(format!("{number} cannot be converted to {dtype} without overflow"))
+            }
+            _ => self.tensor_as(name, dtype),
         }
     }
 

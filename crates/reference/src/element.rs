@@ -85,9 +85,11 @@ pub fn store<T: Wide>(values: &[T], view: &mut ViewMut<'_>, run: Run) {
     let parts = |value: T| [value.to_f32(), value.imaginary() as f32];
     match view.shape.dtype {
         Bool => write(values, bytes, run, |x| [u8::from(x != T::ZERO)]),
-        U8 | I8 => write(values, bytes, run, |x| [x.to_i64() as u8]),
-        U16 | I16 => write(values, bytes, run, |x| (x.to_i64() as u16).to_ne_bytes()),
-        U32 | I32 => write(values, bytes, run, |x| (x.to_i64() as u32).to_ne_bytes()),
+        U8 => write(values, bytes, run, |x| [x.to_i64() as u8]),
+        I8 => write(values, bytes, run, |x| [x.to_i32() as u8]),
+        U16 | I16 => write(values, bytes, run, |x| (x.to_i32() as u16).to_ne_bytes()),
+        I32 => write(values, bytes, run, |x| x.to_i32().to_ne_bytes()),
+        U32 => write(values, bytes, run, |x| (x.to_i64() as u32).to_ne_bytes()),
         U64 => write(values, bytes, run, |x| x.to_u64().to_ne_bytes()),
         I64 => write(values, bytes, run, |x| x.to_i64().to_ne_bytes()),
         dtype @ (F8E4M3Fn | F8E5M2 | F8E4M3Fnuz | F8E5M2Fnuz | F8E8M0Fnu) => {

@@ -45,6 +45,10 @@ pub trait Wide: Pod + PartialEq {
         self.to_i64() as u64
     }
 
+    fn to_i32(self) -> i32 {
+        self.to_i64() as i32
+    }
+
     fn imaginary(self) -> f64 {
         0.0
     }
@@ -150,6 +154,10 @@ impl Wide for f64 {
         if self < TWO_TO_63 { self as i64 } else { i64::MIN }
     }
 
+    fn to_i32(self) -> i32 {
+        if self < -f64::from(i32::MIN) { self as i32 } else { i32::MIN }
+    }
+
     fn to_u64(self) -> u64 {
         if self >= TWO_TO_63 {
             (self - TWO_TO_63).to_i64() as u64 ^ 1 << 63
@@ -206,6 +214,10 @@ impl Wide for Complex64 {
 
     fn to_i64(self) -> i64 {
         self.re.to_i64()
+    }
+
+    fn to_i32(self) -> i32 {
+        self.re.to_i32()
     }
 
     fn to_u64(self) -> u64 {

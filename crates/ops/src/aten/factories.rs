@@ -24,16 +24,14 @@ pub fn register(table: &mut Table<'_>) {
     );
     table.op("ones ones_like new_ones", |c| filled(c, 1.into(), DType::F32));
     table.op("full full_like new_full prims::full prims::full_like", |c| {
-        let value = c.scalar("fill_value")?;
-        filled(c, value.clone(), default_dtype(value.category()))
+        let (dtype, shape) = requested(c, default_dtype(c.scalar("fill_value")?.category()))?;
+        fill(c, "fill_value", dtype, &shape)
     });
     table.op("fill.Scalar fill.Tensor prims::fill", |c| {
         let x = c.input()?;
-        Ok(c.tensor_as("value", x.dtype())?.expand(&x.shape()))
+        fill(c, "value", x.dtype(), &x.shape())
     });
-    table.op("scalar_tensor prims::scalar_tensor", |c| {
-        Ok(c.builder.scalar(c.dtype_or(DType::F32)?, c.scalar("s")?))
-    });
+    table.op("scalar_tensor prims::scalar_tensor", |c| fill(c, "s", c.dtype_or(DType::F32)?, &[]));
     table.op("eye eye.m", |c| {
         let rows = c.size("n")?;
         let columns = c.optional("m", Call::size)?.unwrap_or(rows.clone());
@@ -44,9 +42,11 @@ pub fn register(table: &mut Table<'_>) {
 
     table.op("arange arange.start arange.start_step", arange);
     table.op("range range.step", |c| {
-        let (start, end, step) = bounds(c)?;
+        let dtype = c.dtype_or(DType::F32)?;
+        let [start, end, step] =
+            bounds(c)?.map(|own| if dtype.is_integral() { truncated(&own) } else { own });
         let length = steps_between(&start, &end, &step, UnaryOperator::Floor)? + 1;
-        Ok(progression(c, length, start, step, c.dtype_or(DType::F32)?))
+        Ok(progression(c, length, start, step, dtype))
     });
     table.op("prims::iota", |c| {
         Ok(progression(
@@ -95,8 +95,14 @@ fn filled<'b>(c: &Call<'b>, value: Expr, fallback: DType) -> Result<Var<'b>> {
     Ok(c.builder.full(dtype, &shape, value))
 }
 
+fn fill<'b>(c: &Call<'b>, name: &str, dtype: DType, shape: &[Size]) -> Result<Var<'b>> {
+    // PyTorch lets a lone element of a narrow float become infinite.
+    let may_overflow = dtype != dtype.compute() && shape.iter().all(|size| size.is(1));
+    Ok(if may_overflow { c.tensor_as(name, dtype)? } else { c.filling(name, dtype)? }.expand(shape))
+}
+
 /// The start, end and step of a range, which must lead from one to the other.
-fn bounds(c: &Call<'_>) -> Result<(Expr, Expr, Expr)> {
+fn bounds(c: &Call<'_>) -> Result<[Expr; 3]> {
     let start = c.optional("start", Call::scalar)?.unwrap_or(0.into());
     let (end, step) = (c.scalar("end")?, c.optional("step", Call::scalar)?.unwrap_or(1.into()));
     let descends = Expr::select(Expr::less(&step, 0), Expr::at_most(&end, &start), false);
@@ -105,7 +111,7 @@ fn bounds(c: &Call<'_>) -> Result<(Expr, Expr, Expr)> {
         "a step of {} does not lead from {} to {}",
         &[step.clone(), start.clone(), end.clone()],
     );
-    Ok((start, end, step))
+    Ok([start, end, step])
 }
 
 const NOT_REAL: &str = "the bounds must be real numbers";
@@ -121,7 +127,7 @@ fn truncated(value: &Expr) -> Expr {
 }
 
 fn arange<'b>(c: &Call<'b>) -> Result<Var<'b>> {
-    let (start, end, step) = bounds(c)?;
+    let [start, end, step] = bounds(c)?;
     let category = start.category().max(end.category()).max(step.category()).max(Category::Integer);
     let dtype = c.dtype_or(default_dtype(category))?;
     let length = if category == Category::Integer {

@@ -51,10 +51,9 @@ pub fn register(table: &mut Table<'_>) {
     table.op("mvlgamma special_multigammaln", |c| {
         let order = c.count("p")?;
         let constant = (order * order.saturating_sub(1)) as f64 / 4.0 * PI.ln();
-        in_floats(c, |[x]| {
-            let shifts = c.builder.positions(order, 0, x.rank() + 1).cast(x.dtype()) / 2;
-            (x - shifts).unary(Lgamma).sum(&[0]) + constant
-        })
+        let x = floats(c)?;
+        let shifts = c.builder.positions(order, 0, x.rank() + 1).cast(x.dtype()) / 2;
+        Ok(((x - shifts).unary(Lgamma).widened().sum(&[0]) + constant).cast(x.dtype()))
     });
 
     table.op("xlogy.Tensor xlogy.Scalar_Self xlogy.Scalar_Other", xlogy);
@@ -68,19 +67,17 @@ pub fn register(table: &mut Table<'_>) {
         })
     });
     table.op("logit special_logit", |c| {
-        let margin = c.optional("eps", Call::float)?.filter(|margin| *margin >= 0.0);
-        in_floats(c, |[x]| {
-            let x = margin
-                .map_or(x, |least| x.minimum(-x.scalar(least) + 1).replace(x.lt(least), least));
-            (x / (-x + 1)).log()
-        })
+        let x = floats(c)?;
+        let inside = |(least, most)| x.minimum(most).replace(x.lt(least), least);
+        let chance = logit_bounds(c, x)?.map_or(x, inside).widened();
+        Ok((chance / (-chance + 1)).log().cast(x.dtype()))
     });
     table.op("logit_backward", |c| {
-        let margin = c.optional("eps", Call::float)?.filter(|margin| *margin >= 0.0);
-        in_floats(c, |[grad, x]| {
-            let least = x.scalar(margin.unwrap_or(0.0));
-            let outside = if margin.is_some() { 0.0 } else { f64::NAN };
-            (grad / (x * (-x + 1))).replace(x.lt(least) | x.gt(-least + 1), outside)
+        let x = c.tensor("self")?;
+        let slope = in_floats(c, |[grad, x]| grad / (x * (-x + 1)).abs())?;
+        Ok(match logit_bounds(c, x)? {
+            Some((least, most)) => slope.replace(x.lt(least) | x.gt(most), 0),
+            None => slope.replace(x.lt(0) | x.gt(1), f64::NAN),
         })
     });
     register_polynomials(table);
@@ -109,6 +106,17 @@ fn register_polynomials(table: &mut Table<'_>) {
     }
 }
 
+/// The input, with integers becoming floats.
+fn floats<'b>(c: &Call<'b>) -> Result<Var<'b>> {
+    c.tensor("self").map(|x| x.cast(inexact(x.dtype())))
+}
+
+/// What `eps` keeps a probability between. A negative one stands for none.
+fn logit_bounds<'b>(c: &Call<'b>, x: Var<'b>) -> Result<Option<(Var<'b>, Var<'b>)>> {
+    let margin = c.optional("eps", Call::float)?.filter(|margin| *margin >= 0.0);
+    Ok(margin.map(|margin| (x.scalar(margin), -x.scalar(margin) + 1)))
+}
+
 pub fn normal_cdf(x: Var<'_>) -> Var<'_> {
     ((x * FRAC_1_SQRT_2).unary(Function::Erf) + 1) * 0.5
 }
@@ -123,9 +131,8 @@ fn times_logarithm<'b>(c: &Call<'b>, logarithm: Function) -> Result<Var<'b>> {
 }
 
 fn polygamma<'b>(c: &Call<'b>) -> Result<Var<'b>> {
-    let (order, x) = (c.count("n")?, c.tensor("self")?);
-    let dtype = inexact(x.dtype());
-    let x = x.cast(dtype).widened();
+    let (order, x) = (c.count("n")?, floats(c)?);
+    let (dtype, x) = (x.dtype(), x.widened());
     let zeta = |x: Var<'b>| x.scalar(order + 1).binary(Function::Zeta, x);
     Ok(match order {
         0 => x.unary(Function::Digamma),

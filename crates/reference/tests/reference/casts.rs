@@ -47,6 +47,7 @@ fn floats_truncate_and_then_wrap() {
     let floats = vector(F64, &[NAN, 1e19, -1.5, 300.7]);
     assert_eq!(values::<i64>(&cast(&floats, I64)), [i64::MIN, i64::MIN, -1, 300]);
     assert_eq!(values::<u64>(&cast(&floats, U64)), [1 << 63, 10u64.pow(19), u64::MAX, 300]);
+    assert_eq!(values::<i32>(&cast(&floats, I32)), [i32::MIN, i32::MIN, -1, 300]);
     assert_eq!(values::<u8>(&cast(&floats, U8)), [0, 0, 255, 44]);
 }
 

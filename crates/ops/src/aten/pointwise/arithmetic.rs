@@ -15,13 +15,9 @@ pub fn register(table: &mut Table<'_>) {
     table.op("add.Tensor add.Scalar prims::add", add);
     table.op("_add_relu.Tensor _add_relu.Scalar", |c| Ok(add(c)?.maximum(0)));
     table.op("sub.Tensor sub.Scalar subtract.Tensor subtract.Scalar prims::sub", |c| {
-        let alpha = c.optional("alpha", Call::scalar)?;
-        promoted(c, |[a, b]| a - scaled(b, alpha))
+        sum(c, |a, b, alpha| a - scaled(b, alpha))
     });
-    table.op("rsub.Tensor rsub.Scalar", |c| {
-        let alpha = c.optional("alpha", Call::scalar)?;
-        promoted(c, |[a, b]| b - scaled(a, alpha))
-    });
+    table.op("rsub.Tensor rsub.Scalar", |c| sum(c, |a, b, alpha| b - scaled(a, alpha)));
     table.op("mul.Tensor mul.Scalar multiply.Tensor multiply.Scalar prims::mul", |c| {
         scale(c, c.common_dtype(2)?, Function::Mul)
     });
@@ -102,8 +98,17 @@ fn register_functions(table: &mut Table<'_>) {
 }
 
 fn add<'b>(c: &Call<'b>) -> Result<Var<'b>> {
-    let alpha = c.optional("alpha", Call::scalar)?;
-    promoted(c, |[a, b]| a + scaled(b, alpha))
+    sum(c, |a, b, alpha| a + scaled(b, alpha))
+}
+
+/// Sums round a scalar operand to the result's dtype, which products do not.
+fn sum<'b>(
+    c: &Call<'b>,
+    formula: fn(Var<'b>, Var<'b>, Option<Expr>) -> Var<'b>,
+) -> Result<Var<'b>> {
+    let dtype = c.common_dtype(2)?;
+    let (a, b) = (c.tensor_at(0, dtype)?.widened(), c.tensor_at(1, dtype)?.widened());
+    Ok(formula(a, b, c.optional("alpha", Call::scalar)?).cast(dtype))
 }
 
 /// Leaves out a factor of 1, which would turn a complex infinity into NaN.

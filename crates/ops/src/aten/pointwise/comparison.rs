@@ -64,7 +64,7 @@ pub fn register(table: &mut Table<'_>) {
     });
     table.op("masked_fill.Scalar masked_fill.Tensor", |c| {
         let x = c.input()?;
-        Ok(x.replace(c.tensor("mask")?, c.tensor_as("value", x.dtype())?))
+        Ok(x.replace(c.tensor("mask")?, c.filling("value", x.dtype())?))
     });
 }
 

@@ -8,7 +8,7 @@ use rushlight_ir::{DType, Function, Var};
 use super::{functions, in_floats};
 use crate::Result;
 use crate::call::Call;
-use crate::promotion::inexact;
+use crate::promotion::{inexact, largest_float};
 use crate::table::Table;
 
 pub fn register(table: &mut Table<'_>) {
@@ -95,12 +95,7 @@ fn round<'b>(c: &Call<'b>) -> Result<Var<'b>> {
 
 fn nan_to_num<'b>(c: &Call<'b>) -> Result<Var<'b>> {
     let x = c.input()?;
-    let largest = match x.dtype().real() {
-        DType::F16 => 65504.0,
-        DType::BF16 => f32::from_bits(0x7f7f_0000).into(),
-        DType::F32 => f32::MAX.into(),
-        _ => f64::MAX,
-    };
+    let largest = largest_float(x.dtype());
     let given = |name, default: f64| -> Result<_> {
         Ok(c.optional(name, Call::scalar)?.unwrap_or(default.into()))
     };

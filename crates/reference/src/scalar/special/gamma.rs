@@ -35,7 +35,7 @@ pub fn digamma(mut x: f64) -> f64 {
 pub fn zeta(s: f64, mut q: f64) -> f64 {
     match q {
         _ if s == 1.0 => return f64::INFINITY,
-        _ if s < 1.0 => return f64::NAN,
+        _ if s < 1.0 || q == f64::INFINITY => return f64::NAN,
         ..=0.0 if q == q.floor() => return f64::INFINITY,
         _ if s.is_nan() || q.is_nan() || q < 0.0 && s != s.floor() => return f64::NAN,
         ..0.0 => {
@@ -66,11 +66,14 @@ pub fn zeta(s: f64, mut q: f64) -> f64 {
 /// The regularised incomplete gamma functions, lower and upper. They add up to 1.
 pub fn incomplete(a: f64, x: f64) -> (f64, f64) {
     let is_limit = |value: f64| value == 0.0 || value.is_infinite();
-    if !(a >= 0.0 && x >= 0.0) || a == x && is_limit(a) {
+    if a < 0.0 || x < 0.0 || a == x && is_limit(a) {
         return (f64::NAN, f64::NAN);
     }
     if is_limit(a) || is_limit(x) {
-        return if x > a { (1.0, 0.0) } else { (0.0, 1.0) };
+        return if a == 0.0 || x == f64::INFINITY { (1.0, 0.0) } else { (0.0, 1.0) };
+    }
+    if a.is_nan() || x.is_nan() {
+        return (f64::NAN, f64::NAN);
     }
     if a > 1e5 {
         return incomplete_for_large_shape(a, x);
