@@ -47,6 +47,7 @@ pub fn register(table: &mut Table<'_>) {
         Ok(Vec::new())
     });
 
+    table.reads_strides("_linalg_det _linalg_slogdet");
     table.multi("linalg_det det _linalg_det", |c| {
         determinant(c, |sign, diagonal| vec![sign * product(diagonal)])
     });

@@ -1,5 +1,0 @@
-//! Quantised weights and activations.
-
-use crate::table::Table;
-
-pub fn register(_table: &mut Table<'_>) {}
