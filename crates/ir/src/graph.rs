@@ -134,7 +134,7 @@ pub struct Module {
     pub graph: Graph,
     pub parameters: Vec<Parameter>,
     pub state: Vec<State>,
-    pub result_names: Vec<String>,
+    pub result_count: usize,
     /// The positions of the graph inputs that a run writes to.
     pub written: Vec<usize>,
     /// The first index that no symbol has.

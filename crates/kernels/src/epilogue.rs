@@ -64,7 +64,7 @@ macro_rules! with_activation {
             Activation::HardSigmoid => apply!(inlined!(|x: $vector| math::hard_sigmoid(x))),
             Activation::Gelu => apply!(inlined!(|x: $vector| math::gelu(x))),
             Activation::GeluTanh => apply!(inlined!(|x: $vector| math::gelu_tanh(x))),
-            Activation::Silu => apply!(inlined!(|x: $vector| math::silu(x))),
+            Activation::Silu => apply!(inlined!(|x: $vector| x * math::sigmoid(x))),
             Activation::Sigmoid => apply!(inlined!(|x: $vector| math::sigmoid(x))),
             Activation::Tanh => apply!(inlined!(|x: $vector| math::tanh(x))),
         }

@@ -22,9 +22,9 @@ pub fn assemble(mut flat: Flat, module: &Module, registry: &Registry) -> Result<
         calls: Vec::new(),
         segments: segments.collect(),
         parameters: Parameters::new(module)?,
-        results: graph.types(&graph.outputs[..module.result_names.len()]),
+        results: graph.types(&graph.outputs[..module.result_count]),
         tables: Tables::default(),
-        region_count: graph.inputs.len() + module.result_names.len(),
+        region_count: graph.inputs.len() + module.result_count,
         constants: Vec::new(),
         symbol_count: module.symbol_count,
     };

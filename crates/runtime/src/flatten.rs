@@ -67,7 +67,7 @@ pub fn flatten(module: &Module, backends: &[&dyn Backend]) -> Result<Flat, Strin
         writer.buffer(graph.ty(value).bytes(), Home::Input(position), writer.host)
     }));
     let values = writer.block(graph, &inputs)?;
-    let (results, updates) = values.split_at(module.result_names.len());
+    let (results, updates) = values.split_at(module.result_count);
     for (position, &from) in results.iter().enumerate() {
         let bytes = writer.flat.buffers[from].bytes.clone();
         let to = writer.buffer(bytes, Home::Output(position), writer.host);

@@ -47,11 +47,13 @@ impl Port {
     }
 
     pub(crate) fn outputs(module: &Module) -> Vec<Port> {
-        let results = module.result_names.iter().zip(&module.graph.outputs);
-        results.map(|(name, &value)| Port::tensor(name, module.graph.ty(value), false)).collect()
+        let results = module.graph.outputs[..module.result_count].iter().enumerate();
+        results
+            .map(|(at, &value)| Port::tensor(&at.to_string(), module.graph.ty(value), false))
+            .collect()
     }
 
-    /// The name in the exported graph.
+    /// An input's name in the exported graph, or an output's position: `"0"`, `"1"` and so on.
     pub fn name(&self) -> &str {
         &self.name
     }

@@ -47,7 +47,7 @@ impl Sample {
         let module = Module {
             graph: builder.finish(outputs),
             parameters: (0..2).map(parameter).collect(),
-            result_names: (0..outputs.len()).map(|at| format!("y{at}")).collect(),
+            result_count: outputs.len(),
             symbol_count: builder.symbol_count(),
             ..Module::default()
         };

@@ -245,7 +245,6 @@ fn scale_lines<V: Vector, const VECTORS: usize>(lines: &mut [f32], factors: [V; 
 impl<V: Vector, const VECTORS: usize> Softmax<V, VECTORS> {
     /// Turns a block of scores into weights. Returns the factors that bring earlier sums to the new peaks, unless
     /// those are the old ones.
-
     #[inline(always)]
     fn absorb(&mut self, scores: &mut [f32]) -> Option<[V; VECTORS]> {
         let mut peaks = self.peaks;

@@ -132,8 +132,8 @@ impl Line {
     /// The pixel at `x`, or `None` in the padding.
     #[inline(always)]
     unsafe fn pixel<V: Vector>(&self, x: isize) -> Option<V> {
-        // SAFETY: the pixel is inside the line; a negative `x` wraps to beyond its width.
         if (x as usize) < self.width {
+            // SAFETY: the pixel is inside the line; a negative `x` wraps to beyond its width.
             Some(unsafe { V::load_first(self.start.add(x as usize * self.channels), self.lanes) })
         } else {
             None

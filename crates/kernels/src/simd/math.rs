@@ -134,19 +134,8 @@ pub(crate) fn gelu_tanh<V: Vector>(x: V) -> V {
     // (1 + tanh(u)) / 2 = 1 / (1 + exp(-2u))
     const SLOPE: f32 = -2.0 * FRAC_2_SQRT_PI * FRAC_1_SQRT_2 * LOG2_E;
     let power = x * polynomial(x * x, [SLOPE, SLOPE * 0.044715]);
-    gated(x, power)
-}
-
-#[inline(always)]
-pub(crate) fn silu<V: Vector>(x: V) -> V {
-    gated(x, x * V::splat(-LOG2_E))
-}
-
-/// `x / (1 + 2^power)`.
-#[inline(always)]
-fn gated<V: Vector>(x: V, power: V) -> V {
     let divisor = V::splat(1.0) + exp2_normal(power.at_least(V::splat(-64.0)));
-    x / V::select(power.less_than(V::splat(126.0)), divisor, V::splat(f32::INFINITY))
+    x / V::select(power.less_than(V::splat(64.0)), divisor, V::splat(f32::INFINITY))
 }
 
 #[inline(always)]

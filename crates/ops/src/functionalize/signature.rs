@@ -6,11 +6,11 @@ use rushlight_ir::{
     Storage, Tensor, Type, Var, layout,
 };
 use rushlight_pt2::{Argument, InputKind, OutputKind, Program, WeightValue};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use super::Result;
 use super::alias::Alias;
-use super::scope::{Context, Named, Scope, flatten};
+use super::scope::{Context, Named, Scope};
 
 /// Functionalizes and lowers a program in which every operator is supported.
 pub fn lower(program: &Program, registry: &Registry) -> Result<Module> {
@@ -57,10 +57,7 @@ pub fn lower(program: &Program, registry: &Registry) -> Result<Module> {
     builder.set_origin(Default::default());
     let values = outputs.iter().map(Named::read).collect::<Result<Vec<_>>>()?;
     let mut results = Vec::new();
-    let mut used_names = FxHashSet::default();
-    for ((kind, value), argument) in
-        program.outputs.iter().zip(values).zip(flatten(&program.graph.outputs))
-    {
+    for (kind, value) in program.outputs.iter().zip(values) {
         let Some(value) =
             value.as_tensor().or_else(|| Some(builder.scalar_tensor(value.as_scalar()?)))
         else {
@@ -68,10 +65,7 @@ pub fn lower(program: &Program, registry: &Registry) -> Result<Module> {
         };
         match kind {
             OutputKind::Token => {}
-            OutputKind::User => {
-                module.result_names.push(unique_name(argument, results.len(), &mut used_names));
-                results.push(value);
-            }
+            OutputKind::User => results.push(value),
             OutputKind::Mutation { input } => {
                 let Some(Named::Tensor(target)) = inputs.get(*input) else {
                     return Err("only a tensor can be written to".into());
@@ -81,6 +75,7 @@ pub fn lower(program: &Program, registry: &Registry) -> Result<Module> {
             }
         }
     }
+    module.result_count = results.len();
 
     let state =
         Vec::from_iter(weights.payloads.iter().filter(|payload| payload.root.was_written()));
@@ -137,18 +132,6 @@ fn add_parameter<'b>(
         _ => return Err("an input is neither a tensor, a number, a string nor None".into()),
     };
     Ok((Parameter { name, kind }, named))
-}
-
-/// The graph's name for a result, made distinct if one value is returned twice.
-fn unique_name(output: &Argument, position: usize, used: &mut FxHashSet<String>) -> String {
-    let mut name = match output {
-        Argument::Tensor(name) | Argument::Scalar(name) => name.clone(),
-        _ => format!("output_{position}"),
-    };
-    while !used.insert(name.clone()) {
-        name = format!("{name}_{position}");
-    }
-    name
 }
 
 /// Turns a constant that turned out to be written into the graph's last input.

@@ -77,11 +77,11 @@ impl Balance {
 
         let mut columns = vec![0.0; panels.count() * balance.panel_len()];
         cpu.for_each_part(&mut columns, balance.panel_len(), |panel, lines| {
-            // SAFETY: `packed` is borrowed exclusively, and each task has a panel of its own.
             vectorized!(
                 V,
-                with_format!(packed.format, FORMAT => unsafe {
-                    balance.balance_panel::<V>(packed, FORMAT, panel, lines)
+                with_format!(packed.format, FORMAT => {
+                    // SAFETY: `packed` is borrowed exclusively, and each task has a panel of its own.
+                    unsafe { balance.balance_panel::<V>(packed, FORMAT, panel, lines) }
                 })
             );
         });
