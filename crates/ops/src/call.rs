@@ -57,6 +57,8 @@ pub struct Call<'b> {
     /// The shape that the file records for each result, where its sizes are known by now. Empty
     /// for a call that another lowering makes.
     pub recorded_shapes: Vec<Option<Vec<Size>>>,
+    /// As `recorded_shapes`, for the dtypes.
+    pub recorded_dtypes: Vec<Option<DType>>,
     updates: RefCell<Vec<(usize, Vec<Var<'b>>)>>,
 }
 
@@ -95,6 +97,7 @@ impl<'b> Call<'b> {
             handled,
             backing: None,
             recorded_shapes: Vec::new(),
+            recorded_dtypes: Vec::new(),
             updates: RefCell::default(),
         })
     }

@@ -7,6 +7,7 @@ mod call;
 mod functionalize;
 mod line;
 mod promotion;
+mod results;
 mod support;
 mod table;
 

@@ -187,8 +187,10 @@ fn register_exponential(table: &mut Table<'_>) {
     table.op("tanh_backward", |c| promoted(c, |[grad, y]| grad * (-y.square() + 1).conjugate()));
 }
 
-fn log_sigmoid(x: Var<'_>) -> Var<'_> {
-    x.minimum(0) - (-x.abs()).exp().log1p()
+/// Each side is smooth up to zero, where `abs` and `min` would lose the derivative.
+pub fn log_sigmoid(x: Var<'_>) -> Var<'_> {
+    let is_negative = x.lt(0);
+    x.where_(is_negative, 0) - x.where_(is_negative, -x).exp().log1p()
 }
 
 fn register_gated(table: &mut Table<'_>) {

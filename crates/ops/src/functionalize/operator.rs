@@ -126,6 +126,8 @@ impl<'b> Scope<'b> {
         let shape_of =
             |output: &&Argument| self.translate_all(&self.recorded(output)?.layout.shape);
         call.recorded_shapes = outputs.iter().map(shape_of).collect();
+        let dtype_of = |output: &&Argument| Some(self.recorded(output)?.dtype);
+        call.recorded_dtypes = outputs.iter().map(dtype_of).collect();
         let lowered = call.lower()?;
         for (position, values) in lowered.updates {
             let mut updates = aliases_at(&operands, position).iter().zip(values);

@@ -163,18 +163,12 @@ fn power(base: Var<'_>, exponent: u64) -> Var<'_> {
     }
 }
 
-/// Keeps the gradients that the list of flags `mask` asks for.
-fn wanted<'b>(c: &Call<'b>, mask: &str, gradients: &[Var<'b>]) -> Result<Vec<Arg<'b>>> {
-    let flags = c.scalars(mask)?.into_iter().map(|flag| flag.known().is_none_or(Number::is_true));
-    Ok(flags.zip(gradients).map(|(flag, &gradient)| flag.then_some(gradient).into()).collect())
-}
-
 fn linear_backward<'b>(c: &Call<'b>) -> Result<Vec<Arg<'b>>> {
     let (x, gradient, weight) = (c.input()?, c.tensor("grad_output")?, c.tensor("weight")?);
     let [x_rows, rows] = [x, gradient].map(|side| side.merge(0..side.last_axis()));
     let gradients =
         [product(gradient, weight), rows.transposed().matmul(x_rows), rows.widened().sum(&[0])];
-    wanted(c, "output_mask", &gradients.map(|gradient| gradient.cast(x.dtype())))
+    c.wanted("output_mask", gradients.map(|gradient| gradient.cast(x.dtype())))
 }
 
 fn matmul_backward<'b>(c: &Call<'b>) -> Result<Vec<Arg<'b>>> {
@@ -191,5 +185,5 @@ fn matmul_backward<'b>(c: &Call<'b>) -> Result<Vec<Arg<'b>>> {
         summed_like(gradient.matmul(conjugate(right).transposed()), left, a),
         summed_like(conjugate(left).transposed().matmul(gradient), right, b),
     ];
-    wanted(c, "mask", &gradients)
+    c.wanted("mask", gradients)
 }

@@ -1,5 +1,0 @@
-//! Loss functions.
-
-use crate::table::Table;
-
-pub fn register(_table: &mut Table<'_>) {}
