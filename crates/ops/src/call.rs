@@ -299,6 +299,15 @@ impl<'b> Call<'b> {
         self.read_list(name, "a list of integers", |item| item.as_scalar()?.as_size())
     }
 
+    /// One size for each of `axes` axes. A single one stands for all.
+    pub fn sizes_for(&self, name: &str, axes: usize) -> Result<Vec<Size>> {
+        match &self.sizes(name)?[..] {
+            [single] => Ok(vec![single.clone(); axes]),
+            sizes if sizes.len() == axes => Ok(sizes.into()),
+            _ => Err(format!("the argument `{name}` must have 1 or {axes} entries")),
+        }
+    }
+
     pub fn string(&self, name: &str) -> Result<String> {
         self.read(name, "a string", |argument| {
             if let Arg::String(text) = argument { Some(text.clone()) } else { None }

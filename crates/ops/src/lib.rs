@@ -10,6 +10,7 @@ mod promotion;
 mod results;
 mod support;
 mod table;
+pub mod windows;
 
 pub use functionalize::{LowerError, lower};
 pub use support::{Unsupported, is_supported, unsupported};

@@ -1,5 +1,0 @@
-//! Resizing and grid sampling.
-
-use crate::table::Table;
-
-pub fn register(_table: &mut Table<'_>) {}

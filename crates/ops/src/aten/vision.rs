@@ -1,5 +1,0 @@
-//! torchvision's operators.
-
-use crate::table::Table;
-
-pub fn register(_table: &mut Table<'_>) {}
