@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 use std::hash::Hash;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rushlight_ir::{Tensor, layout};
-use rushlight_kernels::{Columns, ConvolutionSpec, Cpu, PackedConvolution, PackedMatrix, Weights};
+use rushlight_kernels::{
+    Columns, ConvolutionSpec, Cpu, PackedConvolution, PackedMatrix, Sequence, Weights,
+};
 use rustc_hash::FxHashMap;
 
 use crate::select::element;
@@ -19,11 +21,19 @@ pub struct Packer {
     pub winograd: bool,
     matrices: Cache<(Vec<Tensor>, Factors), PackedMatrix>,
     convolutions: Cache<(Tensor, Factors, ConvolutionSpec), PackedConvolution>,
+    /// Weights are asked for in the order in which their calls run.
+    sequence: Mutex<Sequence>,
 }
 
 impl Packer {
     pub fn new(cpu: Cpu, winograd: bool) -> Packer {
-        Packer { cpu, winograd, matrices: Cache::default(), convolutions: Cache::default() }
+        Packer {
+            cpu,
+            winograd,
+            matrices: Cache::default(),
+            convolutions: Cache::default(),
+            sequence: Mutex::default(),
+        }
     }
 
     /// Packs `[depth, columns]` matrices side by side, with each column multiplied by its factor.
@@ -42,6 +52,7 @@ impl Packer {
             let rows = if self.winograd { expected_rows } else { 0 };
             let packed = PackedMatrix::with_winograd(&self.cpu, weights, rows);
             parts.iter().for_each(|part| part.storage().release());
+            locked(&self.sequence).push_matrix(&packed);
             packed
         })
     }
@@ -56,14 +67,18 @@ impl Packer {
         cached(&self.convolutions, (weights.clone(), bits(factors), spec), || {
             let packed = PackedConvolution::new(&self.cpu, spec, &scaled_rows(weights, factors));
             weights.storage().release();
+            locked(&self.sequence).push_convolution(&packed);
             packed
         })
     }
 }
 
 fn cached<K: Hash + Eq, V>(cache: &Cache<K, V>, key: K, make: impl FnOnce() -> V) -> Arc<V> {
-    let mut cache = cache.lock().unwrap_or_else(PoisonError::into_inner);
-    cache.entry(key).or_insert_with(|| Arc::new(make())).clone()
+    locked(cache).entry(key).or_insert_with(|| Arc::new(make())).clone()
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn bits(factors: &[f32]) -> Factors {

@@ -44,7 +44,7 @@ pub use image::{ImageShape, Window};
 pub use isa::{Isa, UnknownIsa};
 pub use map::{Element, Expression, Instruction, Strided, map, map_scratch};
 pub use matmul::{
-    Batch, Columns, PackedMatrix, Weights, matmul, matmul_packed, matmul_packed_scratch,
+    Batch, Columns, PackedMatrix, Sequence, Weights, matmul, matmul_packed, matmul_packed_scratch,
     matmul_scratch,
 };
 pub use normalize::{Norm, normalize};

@@ -210,6 +210,7 @@ impl Step<'_> {
                 right: Right::Packed(&part.weights),
                 panels: 0..panels.count(),
                 target,
+                afterwards: None,
             };
             // SAFETY: as above, for each row of the batch.
             unsafe { product.run::<V>(&mut []) };

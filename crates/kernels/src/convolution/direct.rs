@@ -92,6 +92,10 @@ impl Direct {
         self.groups.iter().map(PackedMatrix::bytes).sum()
     }
 
+    pub(super) fn only_matrix(&self) -> Option<&PackedMatrix> {
+        self.groups.first().filter(|_| self.groups.len() == 1)
+    }
+
     pub(super) fn filters(&self) -> Filters<'_> {
         Filters::Packed(&self.groups)
     }
@@ -186,8 +190,8 @@ impl<'a> Filters<'a> {
         let plan = self.plan(cpu, geometry);
         let Geometry { window, input: shape, output } = plan.geometry;
         let (channels, groups) = (shape.channels, self.groups());
-        let tasks = output.batch * plan.bands * plan.pieces * plan.partition.column_groups;
-        plan.cpu.run_with_scratch(tasks, scratch, plan.thread_scratch(), |tasks, scratch| {
+        let count = output.batch * plan.bands * plan.pieces * plan.partition.column_groups;
+        plan.cpu.run_with_scratch(count, scratch, plan.thread_scratch(), |tasks, scratch| {
             let (panel_scratch, scratch) = scratch.split_at_mut(plan.panel_scratch);
             let mut copied = None;
             for task in tasks {
@@ -239,8 +243,19 @@ impl<'a> Filters<'a> {
                         line_rows: block.columns.len(),
                         line_stride: window.stride[0].wrapping_mul(line_len),
                     };
-                    let product =
-                        Product { left, runs, rows, right, panels: panels.clone(), target };
+                    let afterwards = match right {
+                        Right::Packed(weights) => weights.upcoming_after(&plan.cpu, task, count),
+                        Right::Strided(..) => None,
+                    };
+                    let product = Product {
+                        left,
+                        runs,
+                        rows,
+                        right,
+                        panels: panels.clone(),
+                        target,
+                        afterwards,
+                    };
                     // SAFETY: `pixels` holds every window of the block, and this task owns these outputs.
                     unsafe { product.run::<V>(panel_scratch) };
                 }

@@ -9,7 +9,7 @@ mod winograd;
 use crate::epilogue::Target;
 use crate::simd::with_vector;
 use crate::view::volume;
-use crate::{Cpu, Epilogue, ImageShape, Isa, Matrix, RowsMut, Window};
+use crate::{Cpu, Epilogue, ImageShape, Isa, Matrix, PackedMatrix, RowsMut, Window};
 pub use chain::{Link, MAX_LINKS, convolve_chain, convolve_chain_scratch};
 use direct::{Direct, Filters};
 use winograd::Winograd;
@@ -66,6 +66,12 @@ impl PackedConvolution {
             Algorithm::Depthwise(weights) => size_of_val(&weights[..]),
             Algorithm::Winograd(winograd) => winograd.bytes(),
         }
+    }
+
+    /// The weights, if they are one matrix.
+    pub(crate) fn only_matrix(&self) -> Option<&PackedMatrix> {
+        let Algorithm::Direct(direct) = &self.algorithm else { return None };
+        direct.only_matrix()
     }
 
     /// Whether it is as fast on a few lines at a time, as [`convolve_chain`] needs.

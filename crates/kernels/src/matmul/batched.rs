@@ -148,6 +148,7 @@ unsafe fn multiply<V: Vector>(
                     right: Right::Strided(right, panels),
                     panels: own_panels,
                     target,
+                    afterwards: None,
                 };
                 // SAFETY: as above.
                 unsafe { product.run::<V>(scratch) };

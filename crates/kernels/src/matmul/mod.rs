@@ -8,11 +8,13 @@ mod paired;
 pub(crate) mod partition;
 pub(crate) mod prefetch;
 pub(crate) mod product;
+mod sequence;
 pub(crate) mod tile;
 mod weights;
 
 pub use batched::{Batch, matmul, matmul_scratch};
 pub use packed::PackedMatrix;
+pub use sequence::Sequence;
 pub use weights::{Columns, Weights};
 
 use crate::cpu::even_part;
@@ -109,6 +111,7 @@ unsafe fn multiply_rows<V: Vector>(
                 right: Right::Packed(b),
                 panels,
                 target: target.at(rows.start, 0),
+                afterwards: b.upcoming_after(cpu, task, partition.tasks()),
             };
             // SAFETY: the caller checked the operands, and each task has a block of the output to itself.
             unsafe { product.run::<V>(scratch) };

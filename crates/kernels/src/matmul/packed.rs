@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::format::{Format, with_format};
 use super::paired::{self, Balance};
 use super::prefetch::Upcoming;
+use super::sequence::Successor;
 use super::tile::max_vectors;
 use super::weights::{BLOCK_SIDE, Weights};
 use crate::cpu::{ELEMENT_WORK, even_part};
@@ -70,6 +71,7 @@ pub struct PackedMatrix {
     pub(super) balance: Option<Balance>,
     /// What the stored columns must still be multiplied by, padded to whole panels. Only narrow weights have any.
     factors: Vec<f32>,
+    pub(super) successor: Successor,
 }
 
 impl PackedMatrix {
@@ -142,12 +144,16 @@ impl PackedMatrix {
         assert_eq!(self.isa, cpu.isa(), "the weights were packed for another instruction set");
     }
 
+    pub(super) fn start(&self) -> *mut u8 {
+        self.storage.start()
+    }
+
     /// The address of line `line` of `panel`.
     #[inline]
     pub(crate) fn line<V: Vector>(&self, panel: usize, line: usize) -> *mut u8 {
         let index =
             panel * self.panels.width * self.depth + line * self.panels.line_len::<V>(panel);
-        self.storage.start::<u8>().wrapping_add(index * self.format.bytes())
+        self.start().wrapping_add(index * self.format.bytes())
     }
 
     #[inline]
@@ -195,8 +201,16 @@ impl PackedMatrix {
         let storage = Storage::new(volume([depth, padded, format.bytes()]));
         let mut factors = b.factors.to_vec();
         factors.resize(factors.len().next_multiple_of(panels.width), 0.0);
-        let mut packed =
-            PackedMatrix { storage, depth, isa: cpu.isa(), format, panels, balance: None, factors };
+        let mut packed = PackedMatrix {
+            storage,
+            depth,
+            isa: cpu.isa(),
+            format,
+            panels,
+            balance: None,
+            factors,
+            successor: Successor::default(),
+        };
         // A task takes a few neighbouring panels, so that it reads long stretches of a row-major matrix.
         let cpu = cpu.for_work(volume([depth, padded, ELEMENT_WORK]));
         let tasks =

@@ -153,6 +153,8 @@ pub(crate) struct Product<'a> {
     pub panels: Range<usize>,
     /// Starts at the first row, and at column 0 of the whole product.
     pub target: Target,
+    /// What this thread reads next, unless that is the following panel.
+    pub afterwards: Option<Upcoming>,
 }
 
 impl Product<'_> {
@@ -177,6 +179,8 @@ impl Product<'_> {
                     self.right.upcoming::<V>(panel + 1, lines.clone())
                 } else if !last {
                     self.right.upcoming::<V>(self.panels.start, blocks.lines(block + 1))
+                } else if let Some(afterwards) = self.afterwards {
+                    afterwards
                 } else {
                     // This thread's next task most likely starts there.
                     self.right.upcoming::<V>(self.panels.end % panels.count(), blocks.lines(0))

@@ -130,7 +130,9 @@ impl Plan {
                             let upcoming: Upcoming = match (panel + 1 < own.end, last) {
                                 (true, _) => weights(panel + 1, block),
                                 (false, false) => weights(own.start, block + 1),
-                                (false, true) => weights(own.end % panels.count(), 0),
+                                (false, true) => b
+                                    .upcoming_after(cpu, task, self.partition.tasks())
+                                    .unwrap_or_else(|| weights(own.end % panels.count(), 0)),
                             };
                             let column = panel * panels.width;
                             let sweep = Sweep {
