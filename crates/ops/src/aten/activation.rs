@@ -2,7 +2,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI};
 
-use rushlight_ir::{BinaryOperator, DType, Expr, Function, Var};
+use rushlight_ir::{BinaryOperator, Expr, Function, Var};
 
 use super::pointwise::promoted;
 use super::random::uniform_between;
@@ -21,8 +21,6 @@ pub fn register(table: &mut Table<'_>) {
     register_leaky(table);
     register_exponential(table);
     register_gated(table);
-    table.op("softmax.int _softmax", |c| softmax(c, false));
-    table.op("log_softmax.int _log_softmax", |c| softmax(c, true));
 }
 
 /// A scalar argument, in the precision that arithmetic on the first argument has.
@@ -263,11 +261,4 @@ fn halves<'b>(c: &Call<'b>) -> Result<(Var<'b>, usize, Var<'b>, Var<'b>)> {
     c.builder.require(Expr::equal(size.modulo(2), 0), template, &[size.into()]);
     let wide = x.widened();
     Ok((x, axis, wide.slice(axis, 0, &half, 1), wide.slice(axis, &half, &half, 1)))
-}
-
-fn softmax<'b>(c: &Call<'b>, log: bool) -> Result<Var<'b>> {
-    let x = c.input()?;
-    let dtype = c.dtype_or(if c.flag("half_to_float")? { DType::F32 } else { x.dtype() })?;
-    let rows = x.cast(dtype).widened().with_rank(1);
-    Ok(rows.softmax(log, c.axis("dim", x.rank())?).reshape(&x.shape()).cast(dtype))
 }

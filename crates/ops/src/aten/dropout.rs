@@ -17,7 +17,7 @@ pub fn register(table: &mut Table<'_>) {
     table.may_alias("dropout feature_dropout alpha_dropout feature_alpha_dropout");
 
     table.multi("native_dropout", |c| {
-        let (x, rate) = (c.input()?, rate(c)?);
+        let (x, rate) = (c.input()?, rate_in(c, "p")?);
         if c.optional("train", Call::flag)? == Some(false) {
             return Ok(vec![x, c.builder.full(DType::Bool, &x.shape(), true)]);
         }
@@ -30,8 +30,9 @@ pub fn register(table: &mut Table<'_>) {
     });
 }
 
-fn rate(c: &Call<'_>) -> Result<f64> {
-    match c.float("p")? {
+/// The dropout probability in an argument.
+pub fn rate_in(c: &Call<'_>, name: &str) -> Result<f64> {
+    match c.float(name)? {
         rate @ 0.0..=1.0 => Ok(rate),
         rate => Err(format!("a dropout probability of {rate} is not between 0 and 1")),
     }
@@ -42,7 +43,7 @@ fn dropout<'b>(
     mask_shape: fn(Var<'b>) -> Vec<Size>,
     apply: fn(Var<'b>, Var<'b>, f64) -> Var<'b>,
 ) -> Result<Var<'b>> {
-    let (x, rate) = (c.input()?, rate(c)?);
+    let (x, rate) = (c.input()?, rate_in(c, "p")?);
     match rate {
         _ if !c.flag("train")? || rate == 0.0 => Ok(x),
         1.0 => Ok(x * 0),
@@ -59,8 +60,13 @@ fn channels(x: Var<'_>) -> Vec<Size> {
     x.shape_keeping(&Vec::from_iter(2..x.rank()))
 }
 
+/// Dropout of elements in training mode, for wide floats.
+pub fn dropped(x: Var<'_>, rate: f64) -> Var<'_> {
+    rescaled(x, coins(x.builder.full(DType::F32, &x.shape(), 1.0 - rate)), rate)
+}
+
 /// Keeps the mean.
-fn rescaled<'b>(x: Var<'b>, kept: Var<'b>, rate: f64) -> Var<'b> {
+pub fn rescaled<'b>(x: Var<'b>, kept: Var<'b>, rate: f64) -> Var<'b> {
     x * x.scalar(1.0 / (1.0 - rate)).where_(kept, 0)
 }
 

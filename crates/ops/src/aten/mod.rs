@@ -25,6 +25,7 @@ mod reductions;
 mod resampling;
 mod scalars;
 mod scans;
+mod softmax;
 mod sorting;
 mod special;
 mod spectral;
@@ -59,6 +60,7 @@ pub fn register(table: &mut Table<'_>) {
     resampling::register(table);
     scalars::register(table);
     scans::register(table);
+    softmax::register(table);
     sorting::register(table);
     special::register(table);
     spectral::register(table);
