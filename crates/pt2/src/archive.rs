@@ -74,6 +74,11 @@ impl Archive {
         }
     }
 
+    /// The whole file.
+    pub fn bytes(&self) -> &[u8] {
+        self.zip.bytes()
+    }
+
     /// The programs' names, of which there is at least one: `model` first, then the rest sorted.
     pub fn program_names(&self) -> &[String] {
         &self.names

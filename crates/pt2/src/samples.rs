@@ -32,7 +32,7 @@ pub(crate) fn read(bytes: Blob, path: &str, tree: &Tree) -> Result<Option<Vec<Sa
 
 /// The walk follows the tree, so a pickle's cycles cannot prolong it.
 fn flatten(pickle: &Pickle, id: Id, tree: &Tree, leaves: &mut Vec<Id>) -> Result<()> {
-    let Tree::Branch { class, keys, children } = tree else {
+    let Tree::Branch { class, keys, children, .. } = tree else {
         leaves.push(id);
         return Ok(());
     };

@@ -27,6 +27,8 @@ pub enum Tree {
         /// A dict's keys or a class's field names, one for each child; otherwise empty.
         keys: Vec<Key>,
         children: Vec<Tree>,
+        /// Whatever else the class saved about the value, as JSON.
+        context: String,
     },
 }
 
@@ -57,7 +59,7 @@ impl Tree {
         let Some(class) = spec.class else { return Self::Leaf };
         let keys = keys(&spec.context, tuples, spec.children_spec.len()).unwrap_or_default();
         let children = spec.children_spec.into_iter().map(|spec| Self::new(spec, tuples)).collect();
-        Self::Branch { class, keys, children }
+        Self::Branch { class, keys, children, context: spec.context.to_string() }
     }
 
     pub fn children(&self) -> &[Tree] {

@@ -32,6 +32,10 @@ pub(crate) struct Zip {
 }
 
 impl Zip {
+    pub(crate) fn bytes(&self) -> &[u8] {
+        self.archive.get_ref()
+    }
+
     pub(crate) fn new(bytes: Blob) -> Result<Self> {
         if !bytes.starts_with(b"PK") {
             return Err(ReadError::NotAnExport(Foreign::of_bytes(&bytes)));

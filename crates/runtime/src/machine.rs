@@ -21,7 +21,11 @@ pub struct Machine {
     /// The time that each step has taken, while profiling.
     pub(crate) times: Option<Vec<(Duration, usize)>>,
     pub(crate) bytes_copied: usize,
+    interrupt: Option<Interrupt>,
 }
+
+/// Asked before each trip of a loop whether to stop.
+pub type Interrupt = Box<dyn FnMut() -> bool + Send>;
 
 /// Why a run stopped.
 #[derive(Debug)]
@@ -79,6 +83,7 @@ pub struct Run<'a> {
     is_given: &'a mut [bool],
     times: Option<&'a mut [(Duration, usize)]>,
     bytes_copied: &'a mut usize,
+    interrupt: Option<&'a mut Interrupt>,
     /// Strided inputs that the model writes to, each with its region and its sizes and strides.
     write_backs: Vec<(usize, [Vec<usize>; 2], &'a mut [u8])>,
 }
@@ -97,12 +102,17 @@ impl Machine {
             is_given: vec![false; program.parameters.list.len()],
             times: None,
             bytes_copied: 0,
+            interrupt: None,
             program,
         }
     }
 
     pub fn seed(&mut self, seed: u64) {
         self.arena.seed(seed);
+    }
+
+    pub fn set_interrupt(&mut self, interrupt: Interrupt) {
+        self.interrupt = Some(interrupt);
     }
 
     #[inline]
@@ -117,6 +127,7 @@ impl Machine {
             is_given: &mut self.is_given,
             times: self.times.as_deref_mut(),
             bytes_copied: &mut self.bytes_copied,
+            interrupt: self.interrupt.as_mut(),
             write_backs: Vec::new(),
         }
     }
@@ -299,6 +310,12 @@ impl<'a> Run<'a> {
             let jump = self.step(step)?;
             if let Some((times, started)) = self.times.as_mut().zip(started) {
                 times[next] = (times[next].0 + started.elapsed(), times[next].1 + 1);
+            }
+            if jump.is_some_and(|target| target <= next)
+                && self.interrupt.as_mut().is_some_and(|should_stop| should_stop())
+            {
+                let message = "the run was interrupted".into();
+                return Err(Fault::Model { message, origin: Origin::default() });
             }
             next = jump.unwrap_or(next + 1);
         }

@@ -14,6 +14,7 @@
 #![forbid(unsafe_code)]
 #![warn(missing_docs)]
 
+mod call;
 mod dtype;
 mod element;
 mod error;
@@ -22,6 +23,7 @@ mod load;
 mod model;
 mod options;
 mod outputs;
+mod probe;
 mod session;
 mod signature;
 mod state;

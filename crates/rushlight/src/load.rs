@@ -75,6 +75,9 @@ pub fn read(archive: &Archive, options: &Options) -> Result<Program> {
     for (_, tensor) in &mut weights {
         replacements.get(*tensor).inspect(|&&new| **tensor = new.clone());
     }
+    if !options.probes.is_empty() {
+        crate::probe::add_outputs(&mut program, &options.probes)?;
+    }
     Ok(program)
 }
 

@@ -8,6 +8,7 @@ use rushlight_ir::State;
 use rushlight_pt2::Archive;
 use rushlight_runtime::Program;
 
+use crate::call::Call;
 use crate::{Error, Options, Port, Result, Session, load};
 
 /// A compiled model. It never changes, is cheap to clone, and can be shared between threads.
@@ -22,6 +23,7 @@ pub(crate) struct Compiled {
     pub inputs: Vec<Port>,
     pub outputs: Arc<[Port]>,
     pub state: Vec<State>,
+    pub call: Call,
     /// With the options, all that compiling it again takes.
     pub archive: Arc<Archive>,
     pub options: Options,
@@ -49,7 +51,9 @@ impl Model {
 
     pub(crate) fn compile(archive: Arc<Archive>, options: Options) -> Result<Model> {
         let backend = load::backend(&options)?;
-        let mut module = load::lower(&load::read(&archive, &options)?)?;
+        let saved = load::read(&archive, &options)?;
+        let (mut module, call) = (load::lower(&saved)?, Call::of(&saved));
+        drop(saved);
         load::simplify(&mut module, &*backend)?;
         let program = Program::compile(&module, &[&*backend], load::registry())
             .map_err(Error::unsupported)?;
@@ -59,6 +63,7 @@ impl Model {
             inputs,
             outputs,
             state: module.state,
+            call,
             archive,
             options,
         })))

@@ -12,6 +12,8 @@ pub struct Options {
     pub(crate) program: Option<String>,
     pub(crate) winograd: bool,
     pub(crate) weights: Vec<(String, ir::Tensor)>,
+    /// Values of the saved graph that become further outputs.
+    pub(crate) probes: Vec<String>,
 }
 
 impl Default for Options {
@@ -22,6 +24,7 @@ impl Default for Options {
             program: None,
             winograd: true,
             weights: Vec::new(),
+            probes: Vec::new(),
         }
     }
 }

@@ -5,9 +5,11 @@ use std::path::Path;
 use rushlight_ir::{self as ir, Number};
 pub use rushlight_ops::Unsupported;
 use rushlight_pt2::{Archive, InputKind, Program, Sample, WeightValue};
+pub use rushlight_pt2::{Key, Tree};
 pub use rushlight_runtime::{MemoryUse, StepReport};
 
-use crate::{Error, Model, Options, Result, Session, Tensor, load};
+pub use crate::call::{Call, Leaf};
+use crate::{DType, Error, Model, Options, Outputs, Result, Session, Tensor, load};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
@@ -139,4 +141,50 @@ pub fn start_profiling(session: &mut Session) {
 
 pub fn profile(session: &Session) -> Vec<StepReport> {
     session.machine.profile()
+}
+
+/// Stops a run with an error when `should_stop`, which is asked before each trip of a loop.
+pub fn set_interrupt(session: &mut Session, should_stop: impl FnMut() -> bool + Send + 'static) {
+    session.machine.set_interrupt(Box::new(should_stop));
+}
+
+pub fn call(model: &Model) -> &Call {
+    &model.0.call
+}
+
+pub fn archive_bytes(model: &Model) -> &[u8] {
+    model.0.archive.bytes()
+}
+
+pub fn program_name(model: &Model) -> &str {
+    load::program_name(&model.0.archive, &model.0.options)
+}
+
+/// The model compiled again, with these tensors of the saved graph after its own outputs.
+pub fn probing(model: &Model, probes: Vec<String>) -> Result<Model> {
+    Model::compile(model.0.archive.clone(), Options { probes, ..model.0.options.clone() })
+}
+
+pub fn input_error(message: impl std::fmt::Display) -> Error {
+    Error::input(message)
+}
+
+pub fn zeros(dtype: DType, shape: &[usize]) -> Result<Tensor> {
+    let length = shape.iter().fold(dtype.size(), |bytes, &size| bytes.saturating_mul(size));
+    let bytes = ir::AlignedBytes::zeroed(length).ok_or_else(|| Error::memory(length))?;
+    Ok(Tensor(rushlight_runtime::Owned { dtype: dtype.inner(), shape: shape.to_vec(), bytes }))
+}
+
+pub fn bytes_mut(tensor: &mut Tensor) -> &mut [u8] {
+    tensor.0.bytes.as_mut()
+}
+
+/// Any tensor may be put here, and the next run reuses its memory.
+pub fn tensors_mut(outputs: &mut Outputs) -> &mut [Tensor] {
+    &mut outputs.tensors
+}
+
+/// Leaves an empty tensor.
+pub fn take(tensor: &mut Tensor) -> Tensor {
+    std::mem::replace(tensor, Tensor::empty())
 }

@@ -80,7 +80,13 @@ def from_sizes(x: Tensor) -> tuple[object, ...]:
 
 
 case("sizes", from_sizes, floats(5, 2), dynamic=[ROWS], then=[(floats(3, 2),)])
-case("item", lambda x, k: x * (k.item() + 1), floats(2), tensor(1.5), then=[(floats(2), tensor(-3.0))])
+case(
+    "item",
+    lambda x, k: x * (k.item() + 1),
+    floats(2),
+    tensor(1.5),
+    then=[(floats(2), tensor(-3.0))],
+)
 
 
 def checked(x: Tensor, k: Tensor) -> Tensor:

@@ -29,7 +29,11 @@ case(
     lambda x, i: torch.cond(x[0] > 0, lambda: x[i], lambda: x[:1] + 1, ()),
     uniform(3),
     tensor([1]),
-    then=[(-uniform(3), tensor([7])), Fails("7", uniform(3), tensor([7])), (uniform(3), tensor([2]))],
+    then=[
+        (-uniform(3), tensor([7])),
+        Fails("7", uniform(3), tensor([7])),
+        (uniform(3), tensor([2])),
+    ],
 )
 
 case(
@@ -63,7 +67,9 @@ case(
     then=[(floats(2), floats(9, 2))],
     decomposed=True,
 )
-case("scan_reversed", lambda a, xs: scan(decay, a, xs, dim=1, reverse=True), floats(2), floats(2, 3))
+case(
+    "scan_reversed", lambda a, xs: scan(decay, a, xs, dim=1, reverse=True), floats(2), floats(2, 3)
+)
 case(
     "scan_swaps_its_carries",
     lambda a, b, xs: scan(lambda c, x: ((c[1].clone(), c[0] + x), x * 2), (a, b), xs),

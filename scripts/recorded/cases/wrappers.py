@@ -118,7 +118,12 @@ case("vmap_ensemble", vmap(lambda x, w: F.layer_norm(x, [4], w)), floats(3, 2, 4
 case(
     "vmap_indexing",
     lambda x, i, table: vmap(
-        lambda x, i: (table[i % 3], x[:, i], x[:, table[0].argsort()], x[0].index_put((i,), x[1, 0]))
+        lambda x, i: (
+            table[i % 3],
+            x[:, i],
+            x[:, table[0].argsort()],
+            x[0].index_put((i,), x[1, 0]),
+        )
     )(x, i),
     floats(2, 3, 4),
     ints(2, 2, low=0, high=4),

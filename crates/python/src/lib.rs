@@ -1,0 +1,30 @@
+//! `rushlight._native`: flat calls on arrays. The package in `python/` gives them their structure.
+
+mod arrays;
+mod capsules;
+mod errors;
+mod model;
+mod results;
+mod session;
+mod values;
+
+#[pyo3::pymodule]
+mod _native {
+    use std::ffi::OsString;
+
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use crate::model::{Model, Options};
+    #[pymodule_export]
+    use crate::session::Session;
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    /// Runs the command line, and gives its exit status.
+    #[pyfunction]
+    fn command(py: Python<'_>, arguments: Vec<OsString>) -> PyResult<u8> {
+        crate::errors::detached(py, || Ok(rushlight_cli::command(arguments)))
+    }
+}

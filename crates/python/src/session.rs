@@ -1,0 +1,116 @@
+//! Runs a model on flat arguments.
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use pyo3::prelude::*;
+use rushlight::unstable;
+
+use crate::errors::{InputError, detached};
+use crate::results::{Handed, Results};
+use crate::{arrays, capsules, values};
+
+/// How long a loop runs between two looks for Ctrl-C, each of which takes the GIL.
+const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Its callers take turns.
+#[pyclass(frozen, module = "rushlight._native")]
+pub struct Session {
+    model: rushlight::Model,
+    memory: Mutex<(rushlight::Session, Results)>,
+}
+
+/// Runs Python's signal handlers now and then, and leaves their exception pending.
+pub fn stop_on_signals(session: &mut rushlight::Session) {
+    let mut last_look = Instant::now();
+    unstable::set_interrupt(session, move || {
+        if last_look.elapsed() < SIGNAL_INTERVAL {
+            return false;
+        }
+        last_look = Instant::now();
+        Python::try_attach(|py| py.check_signals().map_err(|error| error.restore(py)).is_err())
+            .unwrap_or(false)
+    });
+}
+
+/// A DLPack capsule or a NumPy array.
+#[inline]
+pub fn wrapped(py: Python<'_>, result: Handed, as_capsule: bool) -> PyResult<Bound<'_, PyAny>> {
+    if as_capsule { capsules::owning(py, result) } else { arrays::owning(py, result) }
+}
+
+impl Session {
+    /// It may wait for the other session's turn, so call it without the GIL.
+    pub fn new(model: &rushlight::Model, sharing: Option<&Session>) -> rushlight::Result<Session> {
+        let mut session = match sharing {
+            Some(other) => model.session_sharing(&other.lock().0),
+            None => model.session(),
+        }?;
+        stop_on_signals(&mut session);
+        Ok(Session { model: model.clone(), memory: Mutex::new((session, Results::default())) })
+    }
+
+    #[inline]
+    fn lock(&self) -> MutexGuard<'_, (rushlight::Session, Results)> {
+        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Waits for its turn without the GIL, which the thread whose turn it is may need.
+    #[inline]
+    fn in_turn<T: Send>(
+        &self,
+        py: Python<'_>,
+        work: impl FnOnce(&mut rushlight::Session, &mut Results) -> rushlight::Result<T> + Send,
+    ) -> PyResult<T> {
+        detached(py, || {
+            let (session, results) = &mut *self.lock();
+            work(session, results)
+        })
+    }
+}
+
+#[pymethods]
+impl Session {
+    fn run<'py>(
+        &self,
+        py: Python<'py>,
+        inputs: Vec<Bound<'py, PyAny>>,
+        as_capsules: bool,
+    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let ports = self.model.inputs();
+        if inputs.len() != ports.len() {
+            return Err(InputError::new_err(format!("the model takes {} inputs", ports.len())));
+        }
+        // SAFETY: `inputs` outlives the arguments.
+        let mut arguments = unsafe { values::arguments(&inputs, ports) }?;
+        let results = self.in_turn(py, |session, results| {
+            let inputs = rushlight_foreign::inputs(&mut arguments, ports)?;
+            session.run_into(inputs, results.refilled())?;
+            Ok(results.hand_over())
+        })?;
+        results.into_iter().map(|result| wrapped(py, result, as_capsules)).collect()
+    }
+
+    fn state<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Bound<'py, PyAny>> {
+        arrays::owning(py, self.in_turn(py, |session, _| session.state(name))?.into())
+    }
+
+    fn set_state(&self, py: Python<'_>, name: &str, value: &Bound<'_, PyAny>) -> PyResult<()> {
+        let value = values::copied(name, value)?;
+        self.in_turn(py, |session, _| session.set_state(name, value.view()))
+    }
+
+    fn reset(&self, py: Python<'_>) -> PyResult<()> {
+        self.in_turn(py, |session, _| {
+            session.reset();
+            Ok(())
+        })
+    }
+
+    fn seed(&self, py: Python<'_>, seed: u64) -> PyResult<()> {
+        self.in_turn(py, |session, _| {
+            session.seed(seed);
+            Ok(())
+        })
+    }
+}

@@ -1,0 +1,33 @@
+"""Runs PyTorch models exactly as `torch.export.save` wrote them, without PyTorch.
+
+model = rushlight.load("encoder.pt2")
+result = model(input_ids=ids, attention_mask=mask)
+"""
+
+from rushlight._errors import (
+    Error,
+    FileError,
+    InputError,
+    OutOfMemoryError,
+    RunError,
+    UnsupportedError,
+)
+from rushlight._model import Model, Port, Session, load
+from rushlight._native import VERSION
+from rushlight._results import Record
+
+__version__ = VERSION
+
+__all__ = [
+    "Error",
+    "FileError",
+    "InputError",
+    "Model",
+    "OutOfMemoryError",
+    "Port",
+    "Record",
+    "RunError",
+    "Session",
+    "UnsupportedError",
+    "load",
+]

@@ -1,0 +1,199 @@
+"""Loading a model and calling it."""
+
+from __future__ import annotations
+
+import numbers
+import os
+import sys
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
+
+from rushlight import _native, _results, _tensors
+from rushlight._arguments import Arguments
+from rushlight._errors import Error, InputError
+
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
+    from torch.export import ExportedProgram
+
+    from rushlight._native import _Port
+
+    Source: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | ExportedProgram
+
+_MOST_THREADS = 1024
+
+
+class Port(NamedTuple):
+    """One of a model's flattened inputs or outputs."""
+
+    name: str
+    """An input as the caller writes it, such as `past[0]`, or an output's position."""
+    dtype: str | None
+    """As PyTorch names it. A string or `None` has none."""
+    shape: tuple[int | str, ...] | None
+    """A tensor's sizes, where a dynamic one is a formula."""
+    is_fixed: bool
+    """Whether export fixed its value."""
+    is_written: bool
+    """Whether the model writes to it."""
+
+
+def _port(name: str, port: _Port) -> Port:
+    _, dtype, shape, is_fixed, is_written = port
+    return Port(name, dtype, None if shape is None else tuple(shape), is_fixed, is_written)
+
+
+class Session:
+    """A model with state of its own, from `Model.session`. Threads that call it take turns."""
+
+    def __init__(
+        self,
+        model: _native.Model,
+        arguments: Arguments,
+        nest: _results.Builder,
+        sharing: Session | None = None,
+    ) -> None:
+        self._model, self._arguments, self._nest = model, arguments, nest
+        self._session = model.session(sharing._session if sharing else None)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Takes and gives what the original module does.
+
+        The results are torch tensors if any argument is one, and otherwise NumPy arrays.
+        """
+        return self._call(self._session, args, kwargs)
+
+    def _call(self, session: _native.Session, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        inputs = self._arguments.flatten(args, kwargs)
+        try:
+            outputs = session.run(inputs, inputs.has_torch)
+        except Error as error:
+            self._arguments.reword(error)
+            raise
+        return self._nest(_tensors.from_capsules(outputs) if inputs.has_torch else outputs)
+
+    @property
+    def state_names(self) -> list[str]:
+        """The dotted names of the buffers, parameters and constants that the model writes to."""
+        return self._model.state_names()
+
+    def state(self, name: str) -> NDArray[Any]:
+        """A copy of the state with this name."""
+        return self._session.state(name)
+
+    def set_state(self, name: str, value: Any) -> None:
+        """Replaces the state with this name. The dtype and shape must be the same."""
+        self._session.set_state(name, _tensors.lend(value, name))
+
+    def reset(self) -> None:
+        """Returns all state to its saved values."""
+        self._session.reset()
+
+
+class Model(Session):
+    """A compiled model, from `load`. Call it like the original module.
+
+    Threads that call it run side by side, unless it has state. It pickles as its path and options,
+    or as its bytes if it has no path, and so without its current state.
+    """
+
+    def __init__(self, source: str | bytes, options: dict[str, Any], torch_spec: Any) -> None:
+        weights = [(name, _tensors.lend(value, name)) for name, value in options["weights"].items()]
+        native_options = _native.Options(**options | {"weights": weights})
+        if isinstance(source, bytes):
+            self._path, model = None, _native.Model.from_bytes(source, native_options)
+        else:
+            self._path = os.path.abspath(source)
+            model = _native.Model.from_path(source, native_options)
+        super().__init__(model, Arguments(model), _results.builder(model, torch_spec))
+        self._options, self._torch_spec = options, torch_spec
+        self._has_state = bool(self.state_names)
+        self._idle = [self._session]
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        if self._has_state:
+            return self._call(self._session, args, kwargs)
+        try:
+            session = self._idle.pop()
+        except IndexError:
+            session = self._model.session(None)
+        try:
+            return self._call(session, args, kwargs)
+        finally:
+            self._idle.append(session)
+
+    def session(self, *, seed: int | None = None, sharing: Session | None = None) -> Session:
+        """A caller with its own state, which starts from the saved values.
+
+        Args:
+            seed: Starts random operators on a repeatable sequence, which is not PyTorch's.
+            sharing: A session, of any model, with which to share all state that has the same name.
+        """
+        session = Session(self._model, self._arguments, self._nest, sharing)
+        if seed is not None:
+            session._session.seed(_whole_number("seed", seed, 0, 2**64 - 1))
+        return session
+
+    @property
+    def inputs(self) -> list[Port]:
+        """The inputs, flattened."""
+        pairs = zip(self._arguments.leaves, self._model.inputs(), strict=True)
+        return [_port(leaf.path, port) for leaf, port in pairs]
+
+    @property
+    def outputs(self) -> list[Port]:
+        """The tensors and numbers in the result, flattened."""
+        return [_port(port[0], port) for port in self._model.outputs()]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Model, (self._path or self._model.archive(), self._options, self._torch_spec)
+
+    def __repr__(self) -> str:
+        return f"<rushlight.Model({self._arguments}) from {self._path or 'memory'}>"
+
+
+def _whole_number(name: str, value: object, least: int, most: int) -> int:
+    if not isinstance(value, numbers.Integral) or not least <= int(value) <= most:
+        raise InputError(f"`{name}` is {value!r}, but it must be an integer from {least} to {most}")
+    return int(value)
+
+
+def load(
+    source: Source,
+    *,
+    threads: int | None = None,
+    device: str = "cpu",
+    program: str | None = None,
+    weights: Mapping[str, Any] | None = None,
+    winograd: bool = True,
+) -> Model:
+    """Compiles a model. Every operator that cannot run is named now.
+
+    Args:
+        source: The path or the bytes of a file that `torch.export.save` wrote, or an
+            `ExportedProgram`. A file stays mapped, so replace it only by renaming.
+        threads: The most threads that one call uses. The default is one for each core.
+        device: `cpu`, or `reference` for the slow, plain evaluator.
+        program: Which program to load, from an archive that holds several.
+        weights: Tensors that replace the saved weights of the same dotted names.
+        winograd: Whether to multiply in faster ways that have a few times the rounding error.
+    """
+    options = {
+        "threads": 0 if threads is None else _whole_number("threads", threads, 1, _MOST_THREADS),
+        "device": device,
+        "program": program,
+        "weights": dict(weights or {}),
+        "winograd": winograd,
+    }
+    if isinstance(source, str | os.PathLike):
+        return Model(os.fsdecode(source), options, None)
+    if isinstance(source, bytes | bytearray | memoryview):
+        return Model(bytes(source), options, None)
+    if "torch" in sys.modules and isinstance(source, sys.modules["torch"].export.ExportedProgram):
+        from rushlight import _exported
+
+        return Model(_exported.saved(source), options, source.call_spec.out_spec)
+    raise InputError(
+        f"`source` is {_tensors.kind_of(source)}, but it must be a path, bytes, "
+        "or what torch.export.export gives"
+    )
