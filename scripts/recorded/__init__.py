@@ -24,6 +24,6 @@ for each case, `cases.json` and `tensors.bin`. To see a graph:
 
 from torch import tensor
 
-from scripts.recorded.declare import Fails, bools, case, floats, ints, uniform
+from scripts.recorded.declare import Fails, bools, case, exported_as, floats, ints, uniform
 
-__all__ = ["Fails", "bools", "case", "floats", "ints", "tensor", "uniform"]
+__all__ = ["Fails", "bools", "case", "exported_as", "floats", "ints", "tensor", "uniform"]

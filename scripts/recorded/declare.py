@@ -89,3 +89,8 @@ def ints(*shape: int, low: int = -9, high: int = 10, dtype: torch.dtype = torch.
 
 def bools(*shape: int) -> Tensor:
     return torch.rand(shape) < 0.5
+
+
+def exported_as(kernel: Callable[..., Any], equivalent: Callable[..., Any]) -> Callable[..., Any]:
+    """Exports a kernel that only a GPU can run, and takes the answers from its CPU equivalent."""
+    return lambda *arguments: (kernel if torch.compiler.is_exporting() else equivalent)(*arguments)
