@@ -3,7 +3,6 @@
 python -m scripts.command_fixtures
 """
 
-import io
 from typing import Any
 
 import numpy
@@ -11,9 +10,8 @@ import torch
 from safetensors.torch import save_file
 from torch import Tensor, nn
 from torch.export import Dim, ExportedProgram, export
-from torch.export.pt2_archive._package import package_pt2
 
-from scripts.portable import REPOSITORY, remove_paths, require_no_paths
+from scripts.portable import REPOSITORY, packaged
 
 FIXTURES = REPOSITORY / "crates/cli/tests/command/fixtures"
 
@@ -59,34 +57,25 @@ class Custom(nn.Module):
         return torch.ops.studio.blur(x)
 
 
-def portable(program: ExportedProgram, sample: bool = True) -> ExportedProgram:
-    remove_paths(program)
-    if not sample:
-        program.example_inputs = None
-    return program
-
-
 def save(name: str, **programs: ExportedProgram) -> None:
-    archive = io.BytesIO()
-    package_pt2(archive, exported_programs=programs)
-    require_no_paths(archive.getvalue())
-    (FIXTURES / name).write_bytes(archive.getvalue())
+    (FIXTURES / name).write_bytes(packaged(programs))
 
 
 def write_models() -> None:
     batch = {"x": {0: Dim("batch", min=1, max=8)}}
-    save("affine.pt2", model=portable(export(Affine(), (torch.eye(3),), dynamic_shapes=batch)))
+    save("affine.pt2", model=export(Affine(), (torch.eye(3),), dynamic_shapes=batch))
     lookup = export(Lookup(), (torch.tensor(0), torch.tensor(1.0), 7))
-    save("lookup.pt2", model=portable(lookup, sample=False))
+    lookup.example_inputs = None
+    save("lookup.pt2", model=lookup)
 
     library = torch.library.Library("studio", "DEF")
     for name in ("blur", "sharpen"):
         library.define(f"{name}(Tensor x) -> Tensor")
         library.impl(name, torch.clone, "CompositeExplicitAutograd")
-    save("custom.pt2", model=portable(export(Custom(), (torch.ones(2),))))
+    save("custom.pt2", model=export(Custom(), (torch.ones(2),)))
 
     def echo(tensors: dict[str, Tensor]) -> ExportedProgram:
-        return portable(export(Echo(), (), tensors))
+        return export(Echo(), (), tensors)
 
     names = ["bool", "float16", "float32", "float64", "complex64"]
     names += [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)]
@@ -98,7 +87,7 @@ def write_models() -> None:
         echo=echo(every),
         bfloat16=echo({"x": values.bfloat16()}),
         complex128=echo({"x": values.to(torch.complex128)}),
-        noise=portable(export(Noise(), ())),
+        noise=export(Noise(), ()),
     )
     save_file(every, FIXTURES / "dtypes.safetensors")
     arrays: dict[str, Any] = {name: x.numpy() for name, x in every.items()}

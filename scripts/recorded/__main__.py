@@ -13,11 +13,10 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.export import Dim, ExportedProgram, export
-from torch.export.pt2_archive._package import package_pt2
 from torch.utils import _pytree as pytree
 
 from scripts.closure import Closure, tensors_in
-from scripts.portable import REPOSITORY, remove_paths, require_no_paths
+from scripts.portable import REPOSITORY, packaged
 from scripts.recorded import cases
 from scripts.recorded.declare import Call, Case, Fails, declared
 
@@ -90,7 +89,6 @@ class Fixture:
         if case.decomposed:
             programs[f"{case.name}.decomposed"] = programs[case.name].run_decompositions()
         for name, program in programs.items():
-            remove_paths(program)
             program.example_inputs = None
             self.programs[name] = program
             self.cases.append(
@@ -99,11 +97,9 @@ class Fixture:
 
     def to_bytes(self) -> bytes:
         """Compresses the programs as one file, which is several times smaller than one by one."""
-        archive, fixture = io.BytesIO(), io.BytesIO()
-        package_pt2(archive, exported_programs=self.programs)
-        require_no_paths(archive.getvalue())
+        fixture = io.BytesIO()
         entries = {
-            "programs.pt2": archive.getvalue(),
+            "programs.pt2": packaged(self.programs),
             "cases.json": json.dumps(self.cases).encode(),
             "tensors.bin": bytes(self.data),
         }

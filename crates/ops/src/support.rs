@@ -55,6 +55,27 @@ fn search(graph: &Graph, registry: &Registry, found: &mut BTreeMap<String, Unsup
     }
 }
 
+/// What to do about an operator that decomposing would not remove.
+fn remedy_for(name: &str) -> Option<&'static str> {
+    const REMEDIES: [(&str, &str); 6] = [
+        (
+            "sparse _spdiags _spsolve smm sspaddmm",
+            "sparse tensors are not supported; use dense ones",
+        ),
+        ("nested", "nested tensors are not supported; pad the batch and pass a mask"),
+        (
+            "int4pack 4bit fbgemm _mixed_dtypes_linear _cslt",
+            "its weights are packed for one kind of processor; quantise with PT2E, or with \
+             torchao's Int8WeightOnlyConfig or IntxWeightOnlyConfig",
+        ),
+        ("_philox_", "keyed random numbers are not supported; use torch.rand and its kin"),
+        ("_fused_ada _fused_sgd _amp_", "make the optimiser with fused=False, and no GradScaler"),
+        ("_standard_gamma_grad _dirichlet_grad", "use sample() in place of rsample()"),
+    ];
+    let applies = |words: &str| words.split(' ').any(|word| name.contains(word));
+    REMEDIES.into_iter().find(|(words, _)| applies(words)).map(|(_, remedy)| remedy)
+}
+
 /// The name of a target that cannot run, and what to do about it.
 fn objection(target: &Target, registry: &Registry) -> Option<(String, &'static str)> {
     const DECOMPOSE: &str =
@@ -77,9 +98,8 @@ fn objection(target: &Target, registry: &Registry) -> Option<(String, &'static s
         )),
         Target::Python(name) => Some((name.clone(), DECOMPOSE)),
         Target::Operator { name, overload } => match registry.catalog().get(name, overload) {
-            Some(schema) => {
-                (!is_supported(registry, &schema)).then(|| (schema.full_name().into(), DECOMPOSE))
-            }
+            Some(schema) => (!is_supported(registry, &schema))
+                .then(|| (schema.full_name().into(), remedy_for(name).unwrap_or(DECOMPOSE))),
             None => {
                 let full_name =
                     if overload.is_empty() { name.clone() } else { format!("{name}.{overload}") };

@@ -52,6 +52,8 @@ pub struct Weight {
     pub name: String,
     pub role: WeightRole,
     pub value: WeightValue,
+    /// Whether it must be state even if this program never writes to it. No file says so.
+    pub is_state: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

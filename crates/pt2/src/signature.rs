@@ -42,7 +42,7 @@ pub(crate) fn inputs(
                 (tensor_constant_name, WeightRole::Constant, Home::Constants)
             }
         };
-        let weight = Weight { value: weights.value(&name, home)?, name, role };
+        let weight = Weight { value: weights.value(&name, home)?, name, role, is_state: false };
         check_weight(&weight, input, graph)?;
         Ok(InputKind::Weight(weight))
     };

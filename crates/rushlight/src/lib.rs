@@ -31,6 +31,7 @@ mod tensor;
 #[doc(hidden)]
 pub mod unstable;
 mod view;
+mod weights;
 
 pub use dtype::DType;
 pub use element::{BF16, Complex, Element, F16};

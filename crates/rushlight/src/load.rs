@@ -4,11 +4,11 @@ use std::fmt::Write;
 use std::sync::LazyLock;
 
 use rushlight_backend::{Backend, Registry};
-use rushlight_ir::{Module, Tensor};
+use rushlight_ir::Module;
 use rushlight_ops::Unsupported;
-use rushlight_pt2::{Archive, InputKind, Program, ReadError, Weight, WeightValue};
+use rushlight_pt2::{Archive, Program, ReadError};
 
-use crate::{Error, ErrorKind, Options, Result};
+use crate::{Error, ErrorKind, Options, Result, weights};
 
 /// Source lines shown for each unsupported operator.
 const MOST_SOURCES: usize = 3;
@@ -44,41 +44,22 @@ pub fn program_name<'a>(archive: &'a Archive, options: &'a Options) -> &'a str {
 
 /// The saved program, with the caller's weights in place of its own.
 pub fn read(archive: &Archive, options: &Options) -> Result<Program> {
-    let mut program = archive.program(program_name(archive, options)).map_err(read_error)?;
-    let mut weights = Vec::from_iter(program.inputs.iter_mut().filter_map(|input| match input {
-        InputKind::Weight(Weight { name, value: WeightValue::Plain(tensor), .. }) => {
-            Some((&**name, tensor))
-        }
-        _ => None,
-    }));
-    let mut replacements = std::collections::HashMap::<Tensor, &Tensor>::new();
-    for (name, new) in &options.weights {
-        let (_, old) = weights
-            .iter()
-            .find(|(own, _)| own == name)
-            .ok_or_else(|| Error::unknown("weight", name, weights.iter().map(|(name, _)| *name)))?;
-        if (old.dtype(), old.shape()) != (new.dtype(), new.shape()) {
-            let [old, new] = [&**old, new].map(rushlight_ir::Type::of);
-            return Err(Error::input(format!(
-                "the weight `{name}` is given as {new}, but it must be {old}"
-            )));
-        }
-        if replacements
-            .insert((*old).clone(), new)
-            .is_some_and(|earlier| earlier.bytes() != new.bytes())
-        {
-            return Err(Error::input(format!(
-                "the weight `{name}` is tied to another, and the two are given different values"
-            )));
-        }
-    }
-    for (_, tensor) in &mut weights {
-        replacements.get(*tensor).inspect(|&&new| **tensor = new.clone());
-    }
+    let mut program = read_all(archive, &[program_name(archive, options)], options)?.remove(0);
     if !options.probes.is_empty() {
         crate::probe::add_outputs(&mut program, &options.probes)?;
     }
     Ok(program)
+}
+
+/// As [`read`], for several programs. Their equal weights get one storage.
+pub fn read_all(archive: &Archive, names: &[&str], options: &Options) -> Result<Vec<Program>> {
+    let programs = names.iter().map(|name| archive.program(name).map_err(read_error));
+    let mut programs = programs.collect::<Result<Vec<_>>>()?;
+    weights::replace(&mut programs, &options.weights)?;
+    if programs.len() > 1 {
+        weights::share_equal(&mut programs);
+    }
+    Ok(programs)
 }
 
 /// The program in primitives, before any simplification.

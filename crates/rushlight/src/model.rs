@@ -1,14 +1,18 @@
 //! A loaded model.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
+use rushlight_backend::Backend;
 use rushlight_ir::State;
 use rushlight_pt2::Archive;
 use rushlight_runtime::Program;
 
 use crate::call::Call;
+use crate::state::declared_names;
+use crate::weights::weights_of;
 use crate::{Error, Options, Port, Result, Session, load};
 
 /// A compiled model. It never changes, is cheap to clone, and can be shared between threads.
@@ -24,6 +28,8 @@ pub(crate) struct Compiled {
     pub outputs: Arc<[Port]>,
     pub state: Vec<State>,
     pub call: Call,
+    /// The names of the weights that are not state, and so may have been folded or packed.
+    pub constants: Arc<[String]>,
     /// With the options, all that compiling it again takes.
     pub archive: Arc<Archive>,
     pub options: Options,
@@ -49,14 +55,58 @@ impl Model {
         Model::compile(Archive::from_bytes(bytes).map_err(load::read_error)?.into(), options)
     }
 
+    /// Loads several programs of one archive, in the order of `names`. Equal weights are held once,
+    /// and what any of the programs writes is state in all of them, ready for
+    /// [`Model::session_sharing`]. [`Options::program`] is not used.
+    pub fn load_programs<N: AsRef<str>>(
+        path: impl AsRef<Path>,
+        names: impl IntoIterator<Item = N>,
+        options: Options,
+    ) -> Result<Vec<Model>> {
+        let (path, names) = (path.as_ref(), Vec::from_iter(names));
+        let names = Vec::from_iter(names.iter().map(N::as_ref));
+        let models = Archive::open(path)
+            .map_err(load::read_error)
+            .and_then(|archive| Model::compile_all(archive.into(), &names, options));
+        models.map_err(|error| error.in_file(path))
+    }
+
     pub(crate) fn compile(archive: Arc<Archive>, options: Options) -> Result<Model> {
         let backend = load::backend(&options)?;
-        let saved = load::read(&archive, &options)?;
+        Model::build(load::read(&archive, &options)?, &*backend, archive, options)
+    }
+
+    fn compile_all(archive: Arc<Archive>, names: &[&str], options: Options) -> Result<Vec<Model>> {
+        let backend = load::backend(&options)?;
+        let programs = load::read_all(&archive, names, &options)?;
+        let mut written = HashSet::new();
+        for saved in &programs {
+            let state = load::lower(saved)?.state;
+            written.extend(state.iter().flat_map(declared_names).map(String::from));
+        }
+        let compile = |(mut saved, name)| {
+            weights_of(&mut saved)
+                .for_each(|weight| weight.is_state = written.contains(&weight.name));
+            Model::build(saved, &*backend, archive.clone(), options.clone().program(name))
+        };
+        programs.into_iter().zip(names.iter().copied()).map(compile).collect()
+    }
+
+    fn build(
+        mut saved: rushlight_pt2::Program,
+        backend: &dyn Backend,
+        archive: Arc<Archive>,
+        options: Options,
+    ) -> Result<Model> {
         let (mut module, call) = (load::lower(&saved)?, Call::of(&saved));
+        let state_names = module.state.iter().flat_map(|state| &state.names);
+        let state_names = HashSet::<&String>::from_iter(state_names.map(|(name, _)| name));
+        let constants = weights_of(&mut saved).map(|weight| weight.name.clone());
+        let constants = constants.filter(|name| !state_names.contains(name)).collect();
         drop(saved);
-        load::simplify(&mut module, &*backend)?;
-        let program = Program::compile(&module, &[&*backend], load::registry())
-            .map_err(Error::unsupported)?;
+        load::simplify(&mut module, backend)?;
+        let program =
+            Program::compile(&module, &[backend], load::registry()).map_err(Error::unsupported)?;
         let (inputs, outputs) = (Port::inputs(&module), Port::outputs(&module).into());
         Ok(Model(Arc::new(Compiled {
             program: program.into(),
@@ -64,6 +114,7 @@ impl Model {
             outputs,
             state: module.state,
             call,
+            constants,
             archive,
             options,
         })))
@@ -90,7 +141,7 @@ impl Model {
     }
 
     /// A session that shares with `other` all state that has the same name, as the programs of one
-    /// archive may. Sessions that share state take turns to run.
+    /// archive may: see [`Model::load_programs`]. Sessions that share state take turns to run.
     pub fn session_sharing(&self, other: &Session) -> Result<Session> {
         Session::new(self, other.store())
     }

@@ -26,6 +26,7 @@ fn lock(store: &Mutex<Store>) -> MutexGuard<'_, Store> {
 impl Session {
     pub(crate) fn new(model: &Model, store: Arc<Mutex<Store>>) -> Result<Session> {
         let first_input = model.inputs().iter().filter(|input| input.shape().is_some()).count();
+        lock(&store).admit(&model.0.state, &model.0.constants)?;
         let mut state_inputs = Vec::new();
         for (input, state) in (first_input..).zip(&model.0.state) {
             let position = lock(&store).join(state)?;
@@ -114,6 +115,11 @@ impl Session {
     /// Replaces the state with this name. The dtype and shape must be the same.
     pub fn set_state(&mut self, name: &str, value: TensorView<'_>) -> Result<()> {
         lock(&self.store).set(name, value)
+    }
+
+    /// Returns the state with this name to its saved value.
+    pub fn reset_state(&mut self, name: &str) -> Result<()> {
+        lock(&self.store).reset_one(name)
     }
 
     /// Returns all state to its saved values.

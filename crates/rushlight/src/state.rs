@@ -1,5 +1,7 @@
 //! The storages that a model writes to, which last from one run to the next.
 
+use std::sync::Arc;
+
 use rushlight_ir::{AlignedBytes, Layout, State, layout};
 
 use crate::{DType, Error, Result, Tensor, TensorView};
@@ -8,6 +10,14 @@ use crate::{DType, Error, Result, Tensor, TensorView};
 #[derive(Default)]
 pub struct Store {
     entries: Vec<Entry>,
+    /// For each model that has joined, the names of its weights that are not state.
+    constants: Vec<Arc<[String]>>,
+}
+
+/// The names that the model's author gave. Export numbers the other constants of each program anew.
+pub fn declared_names(state: &State) -> impl Iterator<Item = &str> {
+    let names = state.names.iter().map(|(name, _)| &**name);
+    names.filter(|name| !name.split('.').any(|part| part.starts_with("lifted_tensor_")))
 }
 
 struct Entry {
@@ -43,17 +53,43 @@ impl Entry {
 }
 
 impl Store {
+    /// Refuses a model that would miss writes of those that have joined, or whose writes they would.
+    pub fn admit(&mut self, state: &[State], constants: &Arc<[String]>) -> Result<()> {
+        let held = || self.entries.iter().map(|entry| &entry.saved);
+        let is_among = |name: &str, names: &[String]| names.iter().any(|own| own == name);
+        let stale = held().flat_map(declared_names).find(|name| is_among(name, constants));
+        let mut given = state.iter().flat_map(declared_names);
+        if let Some(name) =
+            stale.or(given.find(|name| self.constants.iter().any(|own| is_among(name, own))))
+        {
+            return Err(Error::input(format!(
+                "`{name}` cannot be shared: it is a constant in one of the models; load them \
+                 together with load_programs"
+            )));
+        }
+        let is_nameless = |state: &&State| declared_names(state).next().is_none();
+        if let Some(nameless) = held().find(is_nameless).and(state.iter().find(is_nameless)) {
+            return Err(Error::input(format!(
+                "`{}` cannot be shared: export made its name up; register it as a buffer",
+                nameless.names[0].0
+            )));
+        }
+        if !self.constants.iter().any(|own| Arc::ptr_eq(own, constants)) {
+            self.constants.push(constants.clone());
+        }
+        Ok(())
+    }
+
     /// The position of a storage, which is added unless one with any of its names is here.
     pub fn join(&mut self, state: &State) -> Result<usize> {
         for (position, entry) in self.entries.iter().enumerate() {
-            let Some((name, view)) =
-                state.names.iter().find(|(name, _)| entry.find(name).is_some())
-            else {
+            let Some(name) = declared_names(state).find(|name| entry.find(name).is_some()) else {
                 continue;
             };
-            let [own, other] =
-                [&entry.saved, state].map(|state| (state.initial.dtype(), state.initial.count()));
-            if own != other || !entry.saved.names.contains(&(name.clone(), view.clone())) {
+            let [own, other] = [&entry.saved, state].map(|State { initial, names }| {
+                (initial.dtype(), initial.count(), names.iter().find(|(own, _)| own == name))
+            });
+            if own != other {
                 return Err(Error::input(format!(
                     "`{name}` cannot be shared: the two models give it different dtypes or shapes"
                 )));
@@ -77,6 +113,12 @@ impl Store {
 
     pub fn reset(&mut self) {
         self.entries.iter_mut().for_each(Entry::reset);
+    }
+
+    pub fn reset_one(&mut self, name: &str) -> Result<()> {
+        let mut fresh = Store::default();
+        fresh.join(&self.entries[self.find(name)?.0].saved)?;
+        self.set(name, fresh.get(name)?.view())
     }
 
     fn find(&self, name: &str) -> Result<(usize, Named)> {

@@ -29,7 +29,7 @@ fn the_names_in_json_are_the_keys_of_the_file() {
         items(&report["outputs"]).iter().map(|x| &stored[text(&x["name"])]).collect();
     let batch = Stored { dtype: Dtype::I64, shape: Vec::new(), bytes: 2i64.to_le_bytes().into() };
     assert_eq!(listed, [&Stored::floats(&[2, 2], &[321.5, 5.0, 654.5, 8.0]), &batch]);
-    assert_eq!(stored.len(), 2);
+    assert_eq!(Vec::from_iter(stored.keys()), ["0", "1"]);
 }
 
 #[test]

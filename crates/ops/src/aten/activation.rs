@@ -221,11 +221,16 @@ fn register_gated(table: &mut Table<'_>) {
         promoted(c, |[grad, x]| grad * slope(x))
     });
     table.op("glu", |c| {
-        let (x, _, value, gate) = halves(c)?;
+        let (x, _, value, gate) = halves(c, "self")?;
         Ok((value * gate.sigmoid()).cast(x.dtype()))
     });
+    table.op("glu_jvp", |c| {
+        let ((x, _, _, gate), (_, _, rise, gate_rise)) = (halves(c, "x")?, halves(c, "dx")?);
+        let gate = gate.sigmoid();
+        Ok((rise * gate + c.input()?.widened() * (-gate + 1) * gate_rise).cast(x.dtype()))
+    });
     table.op("glu_backward", |c| {
-        let (x, axis, value, gate) = halves(c)?;
+        let (x, axis, value, gate) = halves(c, "self")?;
         let gate = gate.sigmoid();
         let passed = c.input()?.widened() * gate;
         Ok(c.builder.concat(&[passed, passed * value * (-gate + 1)], axis).cast(x.dtype()))
@@ -252,9 +257,9 @@ fn gelu_tanh_slope(x: Var<'_>) -> Var<'_> {
     (gate + 1 + x * (-gate.square() + 1) * (cubic_share * 3 + 1) * SQRT_2_OVER_PI) * 0.5
 }
 
-/// `self`, the axis `dim`, and its two halves along that, widened.
-fn halves<'b>(c: &Call<'b>) -> Result<(Var<'b>, usize, Var<'b>, Var<'b>)> {
-    let x = c.tensor("self")?;
+/// An argument, the axis `dim`, and its two halves along that, widened.
+fn halves<'b>(c: &Call<'b>, name: &str) -> Result<(Var<'b>, usize, Var<'b>, Var<'b>)> {
+    let x = c.tensor(name)?;
     let axis = c.axis("dim", x.rank())?;
     let (size, half) = (x.size(axis), x.size(axis).floor_div(2));
     let template = "an axis of size {} cannot be halved";

@@ -24,6 +24,12 @@ pub fn register(table: &mut Table<'_>) {
         let kept = coins(c.builder.full(DType::F32, &x.shape(), 1.0 - rate));
         Ok(vec![rescaled(x.widened(), kept, rate).cast(x.dtype()), kept])
     });
+    table.multi("_fused_dropout", |c| {
+        // Here `p` is the share that is kept.
+        let (x, rate) = (c.input()?, 1.0 - rate_in(c, "p")?);
+        let kept = coins(c.builder.full(DType::F32, &x.shape(), 1.0 - rate));
+        Ok(vec![rescaled(x.widened(), kept, rate).cast(x.dtype()), kept.cast(DType::U8)])
+    });
     table.op("native_dropout_backward _masked_scale", |c| {
         let (mask, scale) = (c.tensor("mask")?, c.scalar("scale")?);
         promoted(c, |[grad]| grad * mask.cast(grad.dtype()) * scale)

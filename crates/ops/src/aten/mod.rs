@@ -10,6 +10,7 @@ mod embedding;
 mod factories;
 mod foreach;
 mod indexing;
+mod jagged;
 mod joining;
 mod linalg;
 mod losses;
@@ -45,6 +46,7 @@ pub fn register(table: &mut Table<'_>) {
     factories::register(table);
     foreach::register(table);
     indexing::register(table);
+    jagged::register(table);
     joining::register(table);
     linalg::register(table);
     losses::register(table);

@@ -41,6 +41,10 @@ fn register_geometry(table: &mut Table<'_>) {
     scalar(table, "is_same_size", |c| {
         Ok(all_equal(&c.input()?.shape(), &c.tensor("other")?.shape()))
     });
+    scalar(table, "_has_compatible_shallow_copy_type", |c| {
+        c.ignore(&["self", "from"]);
+        Ok(true.into())
+    });
     scalar(table, "is_complex", |c| Ok(c.input()?.dtype().is_complex().into()));
     scalar(table, "is_floating_point", |c| Ok(c.input()?.dtype().is_float().into()));
 

@@ -65,6 +65,15 @@ impl<'b> Alias<'b> {
         (self.storage.root.get(), &self.storage.layout)
     }
 
+    /// The layout that this tensor's views make of its root's.
+    pub fn laid_over(&self, root: &Layout) -> Option<Layout> {
+        let views = self.views.as_deref().filter(|views| views.before.is_none())?;
+        views
+            .steps
+            .iter()
+            .try_fold(root.clone(), |layout, (op, shape)| op.view_layout(&layout, shape))
+    }
+
     pub fn outlives_call(&self) -> bool {
         self.storage.outlives_call
     }

@@ -203,11 +203,11 @@ impl<'b> Scope<'b> {
 
     fn backing(&self, alias: &Alias<'b>) -> Option<Backing<'b>> {
         let (root, root_layout) = alias.root();
-        Some(Backing {
-            root,
-            root_layout: self.translate_layout(root_layout)?,
-            layout: self.translate_layout(&alias.layout)?,
-        })
+        let root_layout = self.translate_layout(root_layout)?;
+        // An offset that depends on data is recorded as a symbol that nothing defines.
+        let layout =
+            self.translate_layout(&alias.layout).or_else(|| alias.laid_over(&root_layout))?;
+        Some(Backing { root, root_layout, layout })
     }
 
     fn inner_tensor(&self, inputs: &[(String, Argument)]) -> Result<Vec<Named<'b>>> {

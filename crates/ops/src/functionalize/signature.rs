@@ -5,7 +5,7 @@ use rushlight_ir::{
     Builder, DType, Expr, Graph, Layout, Message, Module, Op, Parameter, ParameterKind, State,
     Storage, Tensor, Type, Var, layout,
 };
-use rushlight_pt2::{Argument, InputKind, OutputKind, Program, WeightValue};
+use rushlight_pt2::{Argument, InputKind, OutputKind, Program, Weight, WeightValue};
 use rustc_hash::FxHashMap;
 
 use super::Result;
@@ -28,7 +28,7 @@ pub fn lower(program: &Program, registry: &Registry) -> Result<Module> {
     for (kind, argument) in program.inputs.iter().zip(&program.graph.inputs) {
         inputs.push(match kind {
             InputKind::Token => Named::Nothing,
-            InputKind::Weight(weight) => weights.add(&weight.name, &weight.value),
+            InputKind::Weight(weight) => weights.add(weight),
             InputKind::User | InputKind::Fixed { .. } => {
                 let (parameter, input) =
                     add_parameter(builder, program, kind, argument, &mut context)?;
@@ -77,8 +77,8 @@ pub fn lower(program: &Program, registry: &Registry) -> Result<Module> {
     }
     module.result_count = results.len();
 
-    let state =
-        Vec::from_iter(weights.payloads.iter().filter(|payload| payload.root.was_written()));
+    let is_state = |payload: &&Payload<'_>| payload.is_state || payload.root.was_written();
+    let state = Vec::from_iter(weights.payloads.iter().filter(is_state));
     let roots = tensor_parameters.iter().chain(state.iter().map(|payload| &payload.root));
     for (position, root) in roots.enumerate().filter(|(_, root)| root.was_written()) {
         module.written.push(position);
@@ -147,6 +147,8 @@ struct Payload<'b> {
     constant: Var<'b>,
     root: Alias<'b>,
     state: State,
+    /// Whether it is state without being written.
+    is_state: bool,
 }
 
 struct Weights<'b> {
@@ -181,19 +183,24 @@ impl<'b> Weights<'b> {
         Weights { builder, payloads: Vec::new(), positions: FxHashMap::default(), sole_views }
     }
 
-    fn add(&mut self, name: &str, value: &WeightValue) -> Named<'b> {
+    fn add(&mut self, Weight { name, value, is_state, .. }: &Weight) -> Named<'b> {
         match value {
-            WeightValue::Plain(tensor) => Named::Tensor(self.add_tensor(name.into(), tensor)),
+            WeightValue::Plain(tensor) => {
+                Named::Tensor(self.add_tensor(name.into(), tensor, *is_state))
+            }
             WeightValue::Subclass { parts, .. } => {
                 let part = |(attribute, tensor): &(String, Tensor)| {
-                    (attribute.clone(), self.add_tensor(format!("{name}.{attribute}"), tensor))
+                    (
+                        attribute.clone(),
+                        self.add_tensor(format!("{name}.{attribute}"), tensor, *is_state),
+                    )
                 };
                 Named::Subclass(parts.iter().map(part).collect())
             }
         }
     }
 
-    fn add_tensor(&mut self, name: String, tensor: &Tensor) -> Alias<'b> {
+    fn add_tensor(&mut self, name: String, tensor: &Tensor, is_state: bool) -> Alias<'b> {
         let key = (tensor.storage().clone(), tensor.dtype());
         let sole = self.sole_views[&key].clone();
         let position = *self.positions.entry(key).or_insert_with(|| {
@@ -207,10 +214,12 @@ impl<'b> Weights<'b> {
                 constant,
                 root,
                 state: State { initial, names: Vec::new() },
+                is_state,
             });
             self.payloads.len() - 1
         });
         let payload = &mut self.payloads[position];
+        payload.is_state |= is_state;
         if sole.is_some() {
             payload.state.names.push((name, Layout::contiguous(&payload.constant.shape())));
             return payload.root.clone();

@@ -6,6 +6,8 @@
 mod blocks;
 mod decomposed;
 mod fake;
+mod observed;
+mod scaled;
 
 use rushlight_ir::{DType, Function, Reduction, Var};
 
@@ -18,6 +20,8 @@ pub fn register(table: &mut Table<'_>) {
     blocks::register(table);
     decomposed::register(table);
     fake::register(table);
+    observed::register(table);
+    scaled::register(table);
 
     table.op("_weight_int8pack_mm", |c| {
         let x = c.input()?.widened();

@@ -14,8 +14,13 @@ pub fn register(table: &mut Table<'_>) {
         c.ignore(&["copy"]);
         Ok(c.input()?.cast(c.tensor("other")?.dtype()))
     });
+    table.op("to_dense _to_dense", |c| {
+        // Every tensor here is dense already.
+        c.ignore(&["masked_grad"]);
+        Ok(c.input()?.cast(c.dtype_or(c.input()?.dtype())?))
+    });
     table.op("chalf", |c| Ok(c.input()?.cast(DType::C32)));
-    table.may_alias("to.dtype to.device to.dtype_layout to.other type_as chalf");
+    table.may_alias("to.dtype to.device to.dtype_layout to.other type_as to_dense chalf");
 
     table.op("view.dtype prims::view_of_dtype", |c| Ok(reinterpret(c.input()?, c.dtype("dtype")?)));
     table.op("view_as_real", |c| {

@@ -20,6 +20,14 @@ pub fn register(table: &mut Table<'_>) {
         let values = c.tensor_as("src", storage.dtype())?;
         Ok(storage.update_strided(&described_view(c, &own)?, values, None).strided(own))
     });
+    table.op("set_.source_Tensor_storage_offset", |c| {
+        c.ignore(&["self"]);
+        let (source, shape) = (c.tensor("source")?, c.sizes("size")?);
+        let strides = Some(c.sizes("stride")?).filter(|strides| !strides.is_empty());
+        let strides = strides.unwrap_or(Layout::contiguous(&shape).strides);
+        // PyTorch takes only a row-major source, and counts from its first element.
+        Ok(source.strided(Layout { shape, strides, offset: c.size("storage_offset")? }))
+    });
     table.op("resize resize_", |c| resize(c, &c.sizes("size")?));
     table.op("resize_as resize_as_", |c| resize(c, &c.tensor("the_template")?.shape()));
 

@@ -1,0 +1,9 @@
+//! The public API, on the models that `scripts/library_fixtures.py` writes.
+
+mod calls;
+mod decoding;
+mod loading;
+mod refusals;
+mod state;
+mod support;
+mod tensors;
