@@ -80,3 +80,35 @@ case(
     lambda x: (F.pixel_shuffle(x, 2), F.pixel_unshuffle(x[0], 2), F.channel_shuffle(x, 2)),
     ints(1, 8, 2, 4, dtype=torch.int8),
 )
+
+
+def by_sample(x, w):
+    """Gives each sample its own weights, so the groups and the window vary from call to call."""
+    groups, padding = x.shape[0], w.shape[-1] // 2
+    x, w = x.flatten(0, 1)[None], w.flatten(0, 1)
+    y = F.conv1d(x, w, None, 2, padding, 1, groups)
+    options = [2], [padding], [1], False, [0], groups, [True, True, False]
+    return (
+        y,
+        F.conv_transpose1d(y, w, None, 2, 1, 1, groups),
+        aten.convolution_backward(y, x, w, None, *options)[:2],
+    )
+
+
+case(
+    "varying_window",
+    by_sample,
+    floats(2, 2, 9),
+    floats(2, 3, 2, 3),
+    dynamic=True,
+    then=[(floats(3, 2, 8), floats(3, 2, 2, 4))],
+)
+case(
+    "second_gradients",
+    lambda g, x, w: aten._convolution_double_backward(
+        x.sin(), w.cos(), w[:, 0, 0], g, w, x, [2], [1], [1], False, [0], 1, [True] * 3
+    ),
+    floats(2, 3, 3),
+    floats(2, 2, 5),
+    floats(3, 2, 3),
+)

@@ -27,7 +27,7 @@ case(
     lambda x: (
         F.interpolate(x, scale_factor=(2, 1)),
         F.interpolate(x, scale_factor=(1, 3), mode="bilinear"),
-        F.interpolate(x, scale_factor=2, mode="bilinear", align_corners=True),
+        F.interpolate(x, scale_factor=(3, 2), mode="bilinear", align_corners=True),
     ),
     floats(1, 32, 2, 2),
     dynamic=True,
@@ -86,4 +86,10 @@ case(
     ),
     floats(2, 2, 3),
     floats(1, 3, 4),
+)
+case(
+    "grid_not_finite",
+    lambda x, grid: [F.grid_sample(x, grid, "bilinear", e, False) for e in EDGES],
+    floats(1, 1, 2, 2, 3),
+    torch.tensor([float("nan"), float("inf"), -float("inf")]).diag().view(1, 1, 1, 3, 3),
 )

@@ -2,7 +2,7 @@
 
 use rushlight_ir::{DType, Reduction, Size, Var, Window};
 
-use super::{channels_first, channels_last, patches, spatial_sizes};
+use super::{Sliding, channels_first, channels_last, spatial_sizes};
 
 /// A float that holds each position among `count` exactly. Backends are fast on floats.
 fn position_dtype(count: &Size) -> DType {
@@ -34,10 +34,10 @@ pub fn position_of_max<'b>(
 /// The row-major position in its channel of each element of a max pool's result, as PyTorch picks it.
 pub fn max_positions<'b>(x: Var<'b>, pooled: Var<'b>, window: &Window) -> Var<'b> {
     let (sizes, counts) = (spatial_sizes(x), spatial_sizes(pooled));
-    let count = sizes.iter().product();
+    let (window, count) = (Sliding::from(window), sizes.iter().product());
     let plane = x.builder.iota(&count).cast(position_dtype(&count)).reshape(&sizes);
-    let positions = patches(plane.with_rank(x.rank()), window, &counts, f64::INFINITY);
+    let positions = window.patches(plane.with_rank(x.rank()), &counts, f64::INFINITY);
     let taps = Vec::from_iter(1 + sizes.len()..1 + 2 * sizes.len());
-    let candidates = patches(x, window, &counts, 0.0);
+    let candidates = window.patches(x, &counts, 0.0);
     channels_first(position_of_max(candidates, channels_last(pooled), positions, &count, &taps))
 }

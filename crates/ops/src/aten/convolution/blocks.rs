@@ -1,20 +1,18 @@
 //! Moves elements between the channels and the spatial axes.
 
-use rushlight_ir::{Size, Var, Window};
+use rushlight_ir::{Size, Var};
 
-use super::{batched, checked};
+use super::batched;
 use crate::Result;
 use crate::call::Call;
 use crate::table::Table;
-use crate::windows::{
-    channels_first, channels_last, overlap_add, patches, spatial_sizes, window_counts,
-};
+use crate::windows::{Sliding, channels_first, channels_last, spatial_sizes};
 
 pub fn register(table: &mut Table<'_>) {
     table.op("im2col", |c| {
         let (x, window) = (batched(c.input()?, 2)?, window(c)?);
-        let counts = window_counts(c.builder, &spatial_sizes(x), &window, false);
-        let columns = patches(x, &window, &counts, 0.0).permute(&[0, 5, 3, 4, 1, 2]);
+        let counts = window.counts(c.builder, &spatial_sizes(x), false);
+        let columns = window.patches(x, &counts, 0.0).permute(&[0, 5, 3, 4, 1, 2]);
         let shape = [x.size(0), columns.count_over(&[1, 2, 3]), counts.iter().product()];
         let columns = columns.reshape(&shape);
         Ok(if c.input()?.rank() == 3 { columns.squeeze(0) } else { columns })
@@ -30,22 +28,19 @@ pub fn register(table: &mut Table<'_>) {
     });
 }
 
-fn window(c: &Call<'_>) -> Result<Window> {
-    checked(Window {
-        size: c.counts("kernel_size", 2)?,
-        stride: c.counts("stride", 2)?,
-        dilation: c.counts("dilation", 2)?,
-        padding: c.counts("padding", 2)?,
-    })
+fn window(c: &Call<'_>) -> Result<Sliding> {
+    let list = |name| c.sizes_for(name, 2);
+    let (size, stride) = (list("kernel_size")?, list("stride")?);
+    Sliding { size, stride, dilation: list("dilation")?, padding: list("padding")? }.checked()
 }
 
 fn add_columns<'b>(c: &Call<'b>) -> Result<Var<'b>> {
     let (x, window, sizes) = (batched(c.input()?, 1)?, window(c)?, c.sizes_for("output_size", 2)?);
-    let counts = window_counts(c.builder, &sizes, &window, false);
-    let [height, width] = [0, 1].map(|axis| Size::from(window.size[axis]));
+    let counts = window.counts(c.builder, &sizes, false);
+    let [height, width] = [0, 1].map(|axis| window.size[axis].clone());
     let channels = x.size(1).floor_div(&height * &width);
     let columns = x.split_axis(2, &counts).split_axis(1, &[channels, height, width]);
-    let image = overlap_add(columns.widened().permute(&[0, 4, 5, 2, 3, 1]), &window, &sizes);
+    let image = window.overlap_add(columns.widened().permute(&[0, 4, 5, 2, 3, 1]), &sizes);
     let image = image.cast(x.dtype());
     Ok(if c.input()?.rank() == 2 { image.squeeze(0) } else { image })
 }

@@ -1,13 +1,14 @@
-//! Convolutions and their gradients.
+//! Convolutions.
 
 mod blocks;
+mod gradients;
 
-use rushlight_ir::{Expr, Size, Var, Window, layout};
+use rushlight_ir::{Expr, Size, Var};
 
 use crate::Result;
 use crate::call::{Arg, Call};
 use crate::table::Table;
-use crate::windows::{spatial_sizes, transposed_convolution, weight_gradient, window_counts};
+use crate::windows::{Convolver, Sliding, spatial_sizes};
 
 const PLAIN: &str = "conv1d conv2d conv3d conv1d.padding conv2d.padding conv3d.padding convolution
     _convolution _convolution.deprecated _convolution_mode convolution_overrideable
@@ -22,6 +23,7 @@ const RECTIFIED: &str = "cudnn_convolution_relu cudnn_convolution_add_relu miope
 
 pub fn register(table: &mut Table<'_>) {
     blocks::register(table);
+    gradients::register(table);
     table.op(PLAIN, |c| Ok(convolve(c, c.flag("transposed")?)?.cast(c.input()?.dtype())));
     table.op(TRANSPOSED, |c| Ok(convolve(c, true)?.cast(c.input()?.dtype())));
     table.op(RECTIFIED, |c| {
@@ -31,13 +33,11 @@ pub fn register(table: &mut Table<'_>) {
         }
         c.aten("relu", &[sum.cast(c.input()?.dtype()).into()])
     });
-    table.general("convolution_backward convolution_backward_overrideable", backward);
     table.op("conv_tbc", |c| {
         let [x, weight] = from_time_first(c, "self")?;
         let arguments = [x, weight, c.arg("bias").clone(), 1.into(), c.arg("pad").clone()];
         Ok(c.aten("conv1d", &arguments)?.move_axis(2, 0))
     });
-    table.multi("conv_tbc_backward", time_first_backward);
 }
 
 /// The input with a batch axis, which it may lack, before its channels and `axes` spatial axes.
@@ -54,134 +54,109 @@ pub fn like_input<'b>(result: Var<'b>, input: Var<'b>) -> Var<'b> {
     if input.rank() < result.rank() { result.squeeze(0) } else { result }
 }
 
-pub fn checked(window: Window) -> Result<Window> {
-    match [&window.size, &window.stride, &window.dilation].iter().any(|list| list.contains(&0)) {
-        true => Err("a window's size, stride and dilation must be positive".into()),
-        false => Ok(window),
-    }
-}
-
-/// The sizes of a weight's window, which has one axis at least.
-pub fn window_size(weight: Var<'_>) -> Result<Vec<usize>> {
-    match layout::known(&spatial_sizes(weight)) {
-        Some(size) if size.is_empty() => Err("a convolution's weight needs three axes".into()),
-        Some(size) => Ok(size),
-        None => Err("the window's size must be fixed at export".into()),
-    }
-}
-
 fn pads_to_same_size(c: &Call<'_>) -> bool {
     *c.arg("padding") == Arg::String("same".into())
 }
 
-/// The window and the number of groups.
-fn geometry(c: &Call<'_>) -> Result<(Window, usize)> {
-    c.ignore(&["kernel_size", "benchmark", "deterministic", "allow_tf32"]);
-    let size = window_size(c.tensor("weight")?)?;
-    let axes = size.len();
-    let dilation = if c.has("dilation") { c.counts("dilation", axes)? } else { vec![1; axes] };
-    let stride = c.counts("stride", axes)?;
-    let mut window = checked(Window { size, stride, dilation, padding: vec![0; axes] })?;
-    match c.arg("padding") {
-        Arg::String(mode) if mode == "valid" => {}
-        // Any odd element goes after the input.
-        _ if pads_to_same_size(c) && window.stride.iter().all(|&stride| stride == 1) => {
-            let halves = (0..axes).map(|axis| (window.extent(axis) - 1).floor_div(2));
-            window.padding =
-                layout::known(&Vec::from_iter(halves)).ok_or("the window is too wide")?;
+/// A convolution, plain or transposed, without its tensors.
+struct Layer {
+    convolver: Convolver,
+    is_transposed: bool,
+}
+
+impl Layer {
+    fn of(c: &Call<'_>, is_transposed: bool) -> Result<Layer> {
+        c.ignore(&["kernel_size", "benchmark", "deterministic", "allow_tf32"]);
+        let size = spatial_sizes(c.tensor("weight")?);
+        let axes @ 1.. = size.len() else {
+            return Err("a convolution's weight needs three axes at least".into());
+        };
+        let stride = c.sizes_for("stride", axes)?;
+        let dilation = c.optional("dilation", |c, name| c.sizes_for(name, axes))?;
+        let dilation = dilation.unwrap_or(vec![Size::ONE; axes]);
+        let padding = match c.arg("padding") {
+            Arg::String(mode) if mode == "valid" => vec![Size::ZERO; axes],
+            // Any odd element goes after the input.
+            _ if pads_to_same_size(c) && stride.iter().all(|stride| stride.is(1)) => size
+                .iter()
+                .zip(&dilation)
+                .map(|(size, step)| ((size - 1) * step).floor_div(2))
+                .collect(),
+            Arg::String(mode) => {
+                return Err(format!("there is no padding `{mode}` for this stride"));
+            }
+            _ => c.sizes_for("padding", axes)?,
+        };
+        let groups = match c.optional("groups", Call::size)? {
+            Some(groups) => groups,
+            None if c.schema.name().contains("depthwise") => batched(c.input()?, axes)?.size(1),
+            None => Size::ONE,
+        };
+        if groups.surely_at_most(&Size::ZERO) {
+            return Err("a convolution needs one group at least".into());
         }
-        Arg::String(mode) => return Err(format!("there is no padding `{mode}` for this stride")),
-        _ => window.padding = c.counts("padding", axes)?,
+        let window = Sliding { size, stride, dilation, padding }.checked()?;
+        Ok(Layer { convolver: Convolver { window, groups }, is_transposed })
     }
-    match c.optional("groups", Call::count)?.unwrap_or(1) {
-        0 => Err("a convolution needs at least one group".into()),
-        groups => Ok((window, groups)),
+
+    fn axes(&self) -> usize {
+        self.convolver.window.axes()
+    }
+
+    /// The spatial sizes of the result for a batched input.
+    fn result_sizes(&self, c: &Call<'_>, x: Var<'_>) -> Result<Vec<Size>> {
+        let (window, sizes) = (&self.convolver.window, spatial_sizes(x));
+        if !self.is_transposed {
+            c.ignore(&["output_padding"]);
+            return Ok(if pads_to_same_size(c) {
+                sizes
+            } else {
+                window.counts(c.builder, &sizes, false)
+            });
+        }
+        let size = |(axis, extra): (usize, Size)| {
+            let size = window.reach(axis, &sizes[axis]) + extra - &window.padding[axis] * 2;
+            let template = "a transposed convolution would give an axis of size {}";
+            c.builder.require(Expr::at_most(0, &size), template, &[(&size).into()]);
+            size
+        };
+        Ok(c.sizes_for("output_padding", self.axes())?.into_iter().enumerate().map(size).collect())
+    }
+
+    fn apply<'b>(&self, x: Var<'b>, weight: Var<'b>, sizes: &[Size]) -> Var<'b> {
+        match self.is_transposed {
+            true => self.convolver.transposed(x, weight, sizes),
+            false => self.convolver.convolve(x, weight, sizes),
+        }
+    }
+
+    fn input_gradient<'b>(&self, gradient: Var<'b>, weight: Var<'b>, sizes: &[Size]) -> Var<'b> {
+        match self.is_transposed {
+            true => self.convolver.convolve(gradient, weight.conjugate(), sizes),
+            false => self.convolver.transposed(gradient, weight.conjugate(), sizes),
+        }
+    }
+
+    fn weight_gradient<'b>(&self, x: Var<'b>, gradient: Var<'b>) -> Var<'b> {
+        match self.is_transposed {
+            true => self.convolver.weight_gradient(gradient, x.conjugate()),
+            false => self.convolver.weight_gradient(x.conjugate(), gradient),
+        }
     }
 }
 
 /// The result in the dtype that it is computed in.
 fn convolve<'b>(c: &Call<'b>, is_transposed: bool) -> Result<Var<'b>> {
-    let (input, weight, (window, mut groups)) = (c.input()?, c.tensor("weight")?, geometry(c)?);
-    let (x, weight) = (batched(input, window.size.len())?.widened(), weight.widened());
-    if !c.has("groups") && c.schema.name().contains("depthwise") {
-        groups = x.size(1).known_usize().ok_or("the number of channels must be fixed at export")?;
-    }
-    let mut result = if is_transposed {
-        transposed_convolution(x, weight, &window, groups, &transposed_sizes(c, x, &window)?)
-    } else {
-        c.ignore(&["output_padding"]);
-        let counts = match pads_to_same_size(c) {
-            true => spatial_sizes(x),
-            false => window_counts(c.builder, &spatial_sizes(x), &window, false),
-        };
-        x.convolution(weight, window, groups, &counts)
-    };
+    let (input, layer) = (c.input()?, Layer::of(c, is_transposed)?);
+    let x = batched(input, layer.axes())?.widened();
+    let mut result = layer.apply(x, c.tensor("weight")?.widened(), &layer.result_sizes(c, x)?);
     if let Some(bias) = c.optional("bias", Call::tensor)? {
         result = result + bias.cast(x.dtype()).conform(&[result.size(1)]).along(1, x.rank());
     }
     Ok(like_input(result, input))
 }
 
-fn transposed_sizes(c: &Call<'_>, x: Var<'_>, window: &Window) -> Result<Vec<Size>> {
-    let extras = c.counts("output_padding", window.size.len())?;
-    let size = |(axis, extra): (usize, usize)| {
-        let reach = (x.size(2 + axis) - 1) * window.stride[axis] + window.extent(axis);
-        let size = reach + extra - window.padding[axis] - window.padding[axis];
-        let template = "a transposed convolution would give an axis of size {}";
-        c.builder.require(Expr::at_most(0, &size), template, &[(&size).into()]);
-        size
-    };
-    Ok(extras.into_iter().enumerate().map(size).collect())
-}
-
-fn backward<'b>(c: &Call<'b>) -> Result<Vec<Arg<'b>>> {
-    c.ignore(&["bias_sizes", "output_padding"]);
-    let (input, weight, (window, groups)) = (c.tensor("input")?, c.tensor("weight")?, geometry(c)?);
-    let gradient = batched(c.input()?, window.size.len())?.widened();
-    let x = batched(input, window.size.len())?.widened().conjugate();
-    let (filters, sizes) = (weight.widened().conjugate(), spatial_sizes(x));
-    let [of_input, of_weight] = match c.flag("transposed")? {
-        true => [
-            gradient.convolution(filters, window.clone(), groups, &sizes),
-            weight_gradient(gradient, x, &window, groups),
-        ],
-        false => [
-            transposed_convolution(gradient, filters, &window, groups, &sizes),
-            weight_gradient(x, gradient, &window, groups),
-        ],
-    };
-    let of_bias = gradient.sum(&Vec::from_iter((0..x.rank()).filter(|&axis| axis != 1)));
-    c.masked(&[like_input(of_input, input), of_weight, of_bias].map(|x| x.cast(input.dtype())))
-}
-
-impl<'b> Call<'b> {
-    /// The gradients that `output_mask` asks for. Some devices give the others too.
-    pub(in crate::aten) fn masked(&self, gradients: &[Var<'b>]) -> Result<Vec<Arg<'b>>> {
-        let is_wanted = self.optional("output_mask", Call::scalars)?.unwrap_or_default();
-        let result = |(position, &gradient): (usize, &Var<'b>)| {
-            let is_recorded = matches!(self.recorded_shapes.get(position), Some(Some(_)));
-            (is_recorded || is_wanted.get(position) != Some(&false.into()))
-                .then_some(gradient)
-                .into()
-        };
-        Ok(gradients.iter().enumerate().map(result).collect())
-    }
-}
-
 /// The input and weight of a convolution over `[time, batch, channels]`, in the usual order.
 fn from_time_first<'b>(c: &Call<'b>, input: &str) -> Result<[Arg<'b>; 2]> {
     Ok([c.tensor(input)?.move_axis(0, 2), c.tensor("weight")?.transpose(0, 2)].map(Arg::from))
-}
-
-fn time_first_backward<'b>(c: &Call<'b>) -> Result<Vec<Var<'b>>> {
-    c.ignore(&["bias"]);
-    let ([x, weight], pad) = (from_time_first(c, "input")?, c.arg("pad").clone());
-    let tensors = [c.input()?.move_axis(0, 2).into(), x, weight, Arg::None];
-    let options = [1.into(), pad, 1.into(), false.into(), 0.into(), 1.into(), Arg::list([true; 3])];
-    match c.delegate("convolution_backward", &[&tensors[..], &options].concat())?[..] {
-        [Arg::Tensor(x), Arg::Tensor(weight), Arg::Tensor(bias)] => {
-            Ok(vec![x.move_axis(2, 0), weight.transpose(0, 2), bias])
-        }
-        _ => Err("a gradient is missing".into()),
-    }
 }

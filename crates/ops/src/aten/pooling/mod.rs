@@ -5,11 +5,11 @@ mod indexed;
 
 use rushlight_ir::{DType, Reduction, Size, Var, Window};
 
-use super::convolution::{batched, checked, like_input};
+use super::convolution::{batched, like_input};
 use crate::Result;
 use crate::call::Call;
 use crate::table::Table;
-use crate::windows::{max_positions, spatial_sizes, spread_sums, window_counts};
+use crate::windows::{Sliding, max_positions, spatial_sizes, spread_sums};
 
 pub fn register(table: &mut Table<'_>) {
     adaptive::register(table);
@@ -34,9 +34,9 @@ fn geometry<'b>(c: &Call<'b>, axes: usize) -> Result<(Var<'b>, Window, Vec<Size>
     let stride =
         if c.ints("stride")?.is_empty() { size.clone() } else { c.counts("stride", axes)? };
     let dilation = if c.has("dilation") { c.counts("dilation", axes)? } else { vec![1; axes] };
-    let window = checked(Window { size, stride, dilation, padding: c.counts("padding", axes)? })?;
-    let x = batched(c.tensor("self")?, axes)?;
-    let counts = window_counts(c.builder, &spatial_sizes(x), &window, c.flag("ceil_mode")?);
+    let window = Window { size, stride, dilation, padding: c.counts("padding", axes)? };
+    let (x, sliding) = (batched(c.tensor("self")?, axes)?, Sliding::from(&window).checked()?);
+    let counts = sliding.counts(c.builder, &spatial_sizes(x), c.flag("ceil_mode")?);
     Ok((x, window, counts))
 }
 

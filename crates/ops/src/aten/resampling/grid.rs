@@ -61,10 +61,21 @@ fn sampler<'b>(c: &Call<'b>) -> Result<(Sampler<'b>, Vec<Var<'b>>)> {
         let scale = grid.scalar(size - usize::from(at_centres)) / 2;
         // A point lists its coordinates from the last axis backwards.
         let scaled = (grid.select(last, sizes.len() - 1 - axis) + 1) * scale;
-        coordinates.push(if at_centres { scaled } else { scaled - 0.5 });
+        let places = if at_centres { scaled } else { scaled - 0.5 };
+        coordinates.push(if sizes.len() == 3 { finite(places, size, edges) } else { places });
         scales.push(scale);
     }
     Ok((Sampler::new(channels_last(x), &coordinates, interpolation, edges), scales))
+}
+
+/// In a volume, unlike an image, PyTorch lets no coordinate that is not finite turn a result into NaN.
+fn finite<'b>(places: Var<'b>, size: &Size, edges: Edges) -> Var<'b> {
+    let is_finite = places.abs().lt(f64::INFINITY);
+    match edges {
+        Edges::Zeros => places.where_(is_finite, size + 2),
+        Edges::Repeated => places.replace(places.is_nan(), size - 1),
+        Edges::Reflected { .. } => places.where_(is_finite, size - 1),
+    }
 }
 
 fn sampling_backward<'b>(c: &Call<'b>) -> Result<Vec<Arg<'b>>> {

@@ -1,5 +1,6 @@
 //! Resizing and grid sampling.
 
+mod enlarge;
 mod filters;
 mod grid;
 mod resize;

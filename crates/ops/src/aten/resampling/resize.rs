@@ -3,14 +3,15 @@
 use rushlight_ir::{BinaryOperator, DType, Expr, Size, UnaryOperator, Var};
 
 use super::Taps;
+use super::enlarge::enlarge_linearly;
 use super::filters::{Filter, Stretch};
 use crate::Result;
 use crate::call::Call;
 use crate::table::Table;
 use crate::windows::{channels_first, channels_last};
 
-/// Broadcasting beats gathering once a pixel, or a line of them, has this many elements.
-const SHORTEST_BROADCAST: i64 = 32;
+/// Repeating a pixel by a view beats gathering it once it has this many channels.
+const FEWEST_BROADCAST_CHANNELS: i64 = 32;
 /// PyTorch's kernel for images whose height and width add up to this at most has rules of its own.
 const SMALL_IMAGE: i64 = 128;
 
@@ -94,19 +95,21 @@ fn resize<'b>(c: &Call<'b>, axes: usize, mode: Mode) -> Result<Var<'b>> {
     if !is_bytes && !x.dtype().is_float() {
         return Err(format!("a tensor of {} cannot be interpolated", x.dtype()));
     }
+    if mode == Mode::Interpolating(Filter::Linear)
+        && !is_bytes
+        && let Some(enlarged) = enlarge_linearly(x.widened(), &stretches)
+    {
+        return Ok(enlarged.cast(x.dtype()));
+    }
     let mut result = x.widened();
     for (axis, stretch) in (2..x.rank()).zip(&stretches).rev() {
         let is_always_filtered = mode == Mode::Interpolating(Filter::Cubic) && !is_bytes;
         if stretch.from == stretch.to && (!is_always_filtered || stretch.multiple().is_some()) {
             continue;
         }
-        let line = result.size(1) * result.count_over(&Vec::from_iter(axis + 1..x.rank()));
-        let broadcasts =
-            mode == Mode::Interpolating(Filter::Linear) && line.hint() >= SHORTEST_BROADCAST;
-        result = match stretch.multiple() {
-            _ if is_bytes => taps(stretch, mode, DType::F64).apply_to_bytes(result, axis),
-            Some(multiple) if broadcasts => blend_neighbours(result, axis, stretch, multiple),
-            _ => taps(stretch, mode, result.dtype()).apply(result, axis),
+        result = match is_bytes {
+            true => taps(stretch, mode, DType::F64).apply_to_bytes(result, axis),
+            false => taps(stretch, mode, result.dtype()).apply(result, axis),
         };
     }
     Ok(result.cast(x.dtype()))
@@ -123,26 +126,6 @@ fn taps<'b>(stretch: &Stretch<'b>, mode: Mode, dtype: DType) -> Taps<'b> {
     }
 }
 
-/// Linear enlargement by a whole number. Each result lies between its own input and one of that
-/// input's neighbours, so views reach both and nothing is gathered.
-fn blend_neighbours<'b>(
-    x: Var<'b>,
-    axis: usize,
-    stretch: &Stretch<'b>,
-    multiple: usize,
-) -> Var<'b> {
-    let (pixels, axis, size) = (channels_last(x), axis - 1, &stretch.from);
-    let ends = [Size::ZERO, size - 1].map(|position| pixels.slice(axis, position, 1, 1));
-    let padded = x.builder.concat(&[ends[0], pixels, ends[1]], axis);
-    let [before, own, after] =
-        [0, 1, 2].map(|start| padded.slice(axis, start, size, 1).unsqueeze(axis + 1));
-    let sources = stretch.sources(x.dtype()).maximum(0).reshape(&[size.clone(), multiple.into()]);
-    let offsets = sources - x.builder.positions(size, 0, 2).cast(x.dtype());
-    let offsets = (2..x.rank() + 1 - axis).fold(offsets, Var::unsqueeze);
-    let (neighbour, share) = (before.where_(offsets.lt(0), after), offsets.abs());
-    channels_first((own * (-share + 1) + neighbour * share).merge(axis..axis + 2))
-}
-
 fn repeat_nearest<'b>(x: Var<'b>, mut stretches: Vec<Stretch<'b>>, is_exact: bool) -> Var<'b> {
     // Rounding would make some larger multiples uneven, unless results start off their inputs' edges.
     let is_even = |&multiple: &usize| {
@@ -150,7 +133,7 @@ fn repeat_nearest<'b>(x: Var<'b>, mut stretches: Vec<Stretch<'b>>, is_exact: boo
     };
     let multiples = stretches.iter().map(|stretch| stretch.multiple().filter(is_even));
     if let Some(multiples) = multiples.collect::<Option<Vec<_>>>()
-        && x.size(1).hint() >= SHORTEST_BROADCAST
+        && x.size(1).hint() >= FEWEST_BROADCAST_CHANNELS
     {
         let mut pixels = channels_last(x);
         for (axis, multiple) in (1..x.rank() - 1).zip(multiples).rev() {
@@ -188,6 +171,10 @@ fn round_factor(stretch: &mut Stretch<'_>, applies: Expr) {
 fn backward<'b>(c: &Call<'b>, axes: usize, mode: Mode) -> Result<Var<'b>> {
     let (gradient, shape) = (c.input()?, c.sizes("input_size")?);
     let stretches = stretches(c, &shape, axes)?;
+    // PyTorch copies whatever the factors are, although its bicubic resizing does not.
+    if stretches.iter().all(|stretch| stretch.from == stretch.to) {
+        return Ok(gradient.conform(&shape));
+    }
     let spread = (2..).zip(stretches).fold(gradient.widened(), |gradient, (axis, mut stretch)| {
         if mode == (Mode::Nearest { is_exact: false }) {
             round_factor(&mut stretch, true.into());

@@ -3,13 +3,11 @@
 use rushlight_ir::{Size, Var, Window};
 
 use crate::Result;
-use crate::aten::convolution::{checked, window_size};
 use crate::aten::resampling::{Edges, Interpolation, Sampler};
 use crate::call::Call;
 use crate::table::Table;
 use crate::windows::{
-    channels_first, channels_last, spatial_sizes, transposed_convolution, weight_gradient,
-    window_counts,
+    Sliding, channels_first, channels_last, spatial_sizes, transposed_convolution, weight_gradient,
 };
 
 pub fn register(table: &mut Table<'_>) {
@@ -48,12 +46,12 @@ impl<'b> Deformed<'b> {
             return Err("the input and the weight need four axes, and one group at least".into());
         }
         let pair = |name: &str| -> Result<_> {
-            ["h", "w"].iter().map(|axis| c.count(&format!("{name}_{axis}"))).collect()
+            ["h", "w"].iter().map(|axis| c.size(&format!("{name}_{axis}"))).collect()
         };
-        let (size, stride) = (window_size(weight)?, pair("stride")?);
-        let window =
-            checked(Window { size, stride, dilation: pair("dilation")?, padding: pair("pad")? })?;
-        let counts = window_counts(c.builder, &spatial_sizes(x), &window, false);
+        let (size, stride) = (spatial_sizes(weight), pair("stride")?);
+        let window = Sliding { size, stride, dilation: pair("dilation")?, padding: pair("pad")? }
+            .checked()?;
+        let counts = window.counts(c.builder, &spatial_sizes(x), false);
         let (images, taps) = ([x.size(0), offset_groups.into()], weight.count_over(&[2, 3]));
         let by_tap = |name: &str, parts: usize| -> Result<Var<'b>> {
             let shape = [&[x.size(0), &taps * offset_groups * parts], &counts[..]].concat();
@@ -62,10 +60,10 @@ impl<'b> Deformed<'b> {
             Ok(values.merge(0..2).permute(&[0, 3, 4, 1, 2]))
         };
         let (offsets, numbers) = (by_tap("offset", 2)?, c.builder.iota(&taps));
-        let steps = [numbers.floor_div(window.size[1]), numbers.remainder(window.size[1])];
+        let steps = [numbers.floor_div(&window.size[1]), numbers.remainder(&window.size[1])];
         let coordinates = [0, 1].map(|axis| {
-            let starts = c.builder.positions(&counts[axis], axis, 3) * window.stride[axis];
-            let regular = starts - window.padding[axis] + steps[axis] * window.dilation[axis];
+            let starts = c.builder.positions(&counts[axis], axis, 3) * &window.stride[axis];
+            let regular = starts - &window.padding[axis] + steps[axis] * &window.dilation[axis];
             regular.cast(x.dtype()) + offsets.select(4, axis)
         });
         let by_group = x.split_axis(1, &[offset_groups.into(), x.size(1).floor_div(offset_groups)]);
