@@ -15,6 +15,7 @@ mod unrolled;
 mod used_rows;
 
 pub use partition::{Part, Piece, partition};
+pub use prune::prune;
 
 use std::cell::Cell;
 
@@ -28,12 +29,12 @@ use rebuild::{each_graph, rebuild};
 /// Folds constants, merges equal nodes, joins written-out idioms into primitives and drops what
 /// is not used.
 pub fn simplify(module: &mut Module, registry: &Registry) -> Result<(), String> {
-    prune::prune(&mut module.graph);
+    prune(&mut module.graph);
     fold(module, registry, Round::First)?;
     fold(module, registry, Round::Second)?;
     for pass in [unrolled::roll_up, used_rows::trim, joins::distribute, siblings::merge] {
         each_graph(module, &pass)?;
-        prune::prune(&mut module.graph);
+        prune(&mut module.graph);
     }
     fold(module, registry, Round::Last)
 }
