@@ -27,7 +27,8 @@ pub struct Table<'r> {
     pub registry: &'r mut Registry,
 }
 
-fn full_names(names: &str) -> impl Iterator<Item = String> {
+/// Names separated by spaces, which are ATen's unless they have a namespace.
+pub fn full_names(names: &str) -> impl Iterator<Item = String> {
     names
         .split_whitespace()
         .map(|name| if name.contains("::") { name.into() } else { ["aten::", name].concat() })

@@ -176,7 +176,7 @@ impl Builder {
         make(index, &format!("n{index}"))
     }
 
-    fn integer_symbol(&self, range: RangeInclusive<i64>, hint: i64) -> Symbol {
+    pub fn integer_symbol(&self, range: RangeInclusive<i64>, hint: i64) -> Symbol {
         self.new_symbol(|index, name| Symbol::integer(index, name, range, hint))
     }
 }

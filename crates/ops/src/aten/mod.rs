@@ -12,7 +12,7 @@ mod foreach;
 mod indexing;
 mod jagged;
 mod joining;
-mod linalg;
+pub mod linalg;
 mod losses;
 mod matmul;
 mod normalization;

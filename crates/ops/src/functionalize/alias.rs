@@ -6,6 +6,7 @@ use std::rc::Rc;
 use rushlight_ir::{Indexing, Layout, Op, Size, Type, Var, layout};
 
 use super::Result;
+use super::history::redirect;
 use super::reinterpret::Reinterpretation;
 
 /// One view primitive, and the shape that it gives.
@@ -36,6 +37,8 @@ pub struct Alias<'b> {
     views: Option<Rc<Views<'b>>>,
     /// The value, and the version of the storage that it was taken from.
     cached: Rc<Cell<(Var<'b>, usize)>>,
+    /// The root with the history that this tensor sees, and its version. `detach` starts another.
+    history: Rc<Cell<(Var<'b>, usize)>>,
     /// PyTorch's strides for this tensor, in the file's symbols.
     pub layout: Layout,
 }
@@ -58,11 +61,30 @@ impl<'b> Alias<'b> {
             layout: layout.clone(),
             outlives_call,
         });
-        Alias { storage, views: Some(Rc::default()), cached: Rc::new((value, 0).into()), layout }
+        let [cached, history] = [(); 2].map(|()| Rc::new((value, 0).into()));
+        Alias { storage, views: Some(Rc::default()), cached, history, layout }
+    }
+
+    /// The same view of the same storage, from which no gradient flows back.
+    pub fn detached(&self) -> Alias<'b> {
+        let [cached, history] = [&self.cached, &self.history].map(|own| {
+            let (value, version) = own.get();
+            Rc::new((redirect(value, None), version).into())
+        });
+        Alias { cached, history, ..self.clone() }
+    }
+
+    /// A write through a detached tensor changes the elements of the others, but not their history.
+    fn current_root(&self) -> Var<'b> {
+        let ((known, seen), version) = (self.history.get(), self.storage.version.get());
+        if seen != version {
+            self.history.set((redirect(self.storage.root.get(), Some(known)), version));
+        }
+        self.history.get().0
     }
 
     pub fn root(&self) -> (Var<'b>, &Layout) {
-        (self.storage.root.get(), &self.storage.layout)
+        (self.current_root(), &self.storage.layout)
     }
 
     /// The layout that this tensor's views make of its root's.
@@ -93,7 +115,7 @@ impl<'b> Alias<'b> {
             Some(views)
         };
         through_self().or_else(|| {
-            Some(Views { before: None, steps: steps_between(self.storage.root.get(), value)? })
+            Some(Views { before: None, steps: steps_between(self.current_root(), value)? })
         })
     }
 
@@ -121,7 +143,8 @@ impl<'b> Alias<'b> {
 
     fn with_views(&self, views: Option<Views<'b>>, value: Var<'b>, layout: Layout) -> Alias<'b> {
         let cached = Rc::new((value, self.storage.version.get()).into());
-        Alias { storage: self.storage.clone(), views: views.map(Rc::new), cached, layout }
+        let (storage, history) = (self.storage.clone(), self.history.clone());
+        Alias { storage, views: views.map(Rc::new), cached, history, layout }
     }
 
     /// Whether PyTorch gave `value`, with these strides, as a view of this tensor and not a copy.
@@ -161,7 +184,7 @@ impl<'b> Alias<'b> {
     pub fn read(&self) -> Result<Var<'b>> {
         let version = self.storage.version.get();
         if self.cached.get().1 != version {
-            self.cached.set((self.known_views()?.read(self.storage.root.get())?, version));
+            self.cached.set((self.known_views()?.read(self.current_root())?, version));
         }
         Ok(self.cached.get().0)
     }
@@ -169,7 +192,8 @@ impl<'b> Alias<'b> {
     /// Replaces this tensor's elements by those of `value`, which has its type.
     pub fn write(&self, value: Var<'b>) -> Result<()> {
         let (views, version) = (self.known_views()?, self.storage.version.get() + 1);
-        self.storage.root.set(views.write(self.storage.root.get(), value)?);
+        self.storage.root.set(views.write(self.current_root(), value)?);
+        self.history.set((self.storage.root.get(), version));
         self.storage.version.set(version);
         if views.before.is_none() && !may_repeat(&views.steps) {
             self.cached.set((value, version));

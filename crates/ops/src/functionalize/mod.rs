@@ -6,6 +6,7 @@
 mod alias;
 mod autocast;
 pub mod higher_order;
+mod history;
 mod operator;
 pub mod python;
 mod reinterpret;
@@ -14,8 +15,9 @@ mod signature;
 
 use std::fmt;
 
+pub use history::{History, REDIRECT};
 use rushlight_ir::Origin;
-pub use signature::lower;
+pub use signature::{lower, lower_with};
 
 /// Reads a part of a tensor subclass. It has no lowering, since it only picks a name.
 pub const INNER_TENSOR: &str = "export::access_subclass_inner_tensor";

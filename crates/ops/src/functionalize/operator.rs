@@ -128,10 +128,11 @@ impl<'b> Scope<'b> {
         call.recorded_shapes = outputs.iter().map(shape_of).collect();
         let dtype_of = |output: &&Argument| Some(self.recorded(output)?.dtype);
         call.recorded_dtypes = outputs.iter().map(dtype_of).collect();
-        let lowered = call.lower()?;
+        let (lowered, history) = (call.lower()?, self.context.history);
         for (position, values) in lowered.updates {
             let mut updates = aliases_at(&operands, position).iter().zip(values);
-            updates.try_for_each(|(alias, value)| overwrite(alias, value))?;
+            updates
+                .try_for_each(|(alias, value)| overwrite(alias, history.of_write(alias, value)?))?;
         }
         let aliasing = self.aliasing(&call, &operands, outputs)?;
         let mut results = Vec::new();
@@ -139,7 +140,17 @@ impl<'b> Scope<'b> {
             results.push(match result {
                 Arg::Tensor(value) => {
                     let layout = self.layout_of(outputs.get(position), value);
-                    Named::Tensor(aliasing.place(&call, position, value, layout)?)
+                    let (value, is_argument) = match &aliasing {
+                        Aliasing::Written(targets) if position < targets.len() => {
+                            (history.of_write(&targets[position], value)?, true)
+                        }
+                        Aliasing::Possible(sources) => {
+                            (value, sources.iter().any(|own| own.read().ok() == Some(value)))
+                        }
+                        _ => (value, false),
+                    };
+                    let result = aliasing.place(&call, position, value, layout)?;
+                    history.of_result(schema.name(), result, is_argument)
                 }
                 Arg::Scalar(value) => Named::Scalar(value),
                 _ => Named::Nothing,

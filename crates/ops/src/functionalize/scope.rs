@@ -7,7 +7,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::alias::Alias;
 use super::higher_order::{self, Site, vmap};
-use super::{LowerError, Result, python};
+use super::{History, LowerError, Result, python};
 use crate::call::Arg;
 
 /// What a name stands for.
@@ -31,6 +31,7 @@ pub struct Context<'r> {
     pub autocasts: bool,
     /// Whether printing is left out.
     pub is_silent: bool,
+    pub history: History,
 }
 
 /// Nodes of a saved graph, with the names that they are given and those that they give.

@@ -8,12 +8,17 @@ use rushlight_ir::{
 use rushlight_pt2::{Argument, InputKind, OutputKind, Program, Weight, WeightValue};
 use rustc_hash::FxHashMap;
 
-use super::Result;
 use super::alias::Alias;
 use super::scope::{Context, Named, Scope};
+use super::{History, Result};
 
 /// Functionalizes and lowers a program in which every operator is supported.
 pub fn lower(program: &Program, registry: &Registry) -> Result<Module> {
+    lower_with(program, registry, History::Ignored)
+}
+
+/// As [`lower`]. A recorded history leaves markers in the graph, for differentiation.
+pub fn lower_with(program: &Program, registry: &Registry, history: History) -> Result<Module> {
     let builder = &Builder::new(program.symbols.len());
     let mut module = Module::default();
     let mut context = Context {
@@ -21,6 +26,7 @@ pub fn lower(program: &Program, registry: &Registry) -> Result<Module> {
         symbols: vec![None; program.symbols.len()],
         autocasts: false,
         is_silent: false,
+        history,
     };
     let mut weights = Weights::new(builder, program);
     let mut tensor_parameters = Vec::new();

@@ -5,7 +5,7 @@ mod functions;
 pub mod matrix;
 mod norms;
 mod orthogonal;
-mod routines;
+pub mod routines;
 mod solving;
 mod spectra;
 

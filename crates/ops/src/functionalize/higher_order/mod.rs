@@ -6,7 +6,7 @@ mod functionalized;
 mod print;
 mod subgraph;
 pub mod vmap;
-mod wrappers;
+pub mod wrappers;
 
 use rushlight_pt2::{Argument, Graph, Target};
 
@@ -34,7 +34,7 @@ pub fn find(name: &str) -> Option<HigherOrder> {
         | "strict_mode"
         | "tag_activation_checkpoint" => |site| inline(site, 0, 1..),
         "invoke_subgraph" => |site| inline(site, 0, 2..),
-        "wrap_with_set_grad_enabled" => |site| inline(site, 1, 2..),
+        "wrap_with_set_grad_enabled" => wrappers::set_grad_enabled,
         "flex_gemm" => |site| inline(site, 1, 2..=2),
         "wrap_with_autocast" => wrappers::autocast,
         "with_effects" => wrappers::with_effects,

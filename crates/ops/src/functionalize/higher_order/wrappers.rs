@@ -37,6 +37,12 @@ pub fn autocast<'b>(site: &Site<'_, 'b>) -> Result<Vec<Named<'b>>> {
     inline_in(Context { autocasts: true, ..site.scope.context.clone() }, site, 4, 5..)
 }
 
+pub fn set_grad_enabled<'b>(site: &Site<'_, 'b>) -> Result<Vec<Named<'b>>> {
+    let Argument::Number(is_enabled) = site.at(0)? else { return Err(MALFORMED.into()) };
+    let history = site.scope.context.history.enabled(is_enabled.is_true());
+    inline_in(Context { history, ..site.scope.context.clone() }, site, 1, 2..)
+}
+
 /// Effects keep the order of their nodes, so the tokens carry nothing.
 pub fn with_effects<'b>(site: &Site<'_, 'b>) -> Result<Vec<Named<'b>>> {
     let (target, inputs) = site.operator(1)?;
