@@ -23,6 +23,8 @@ pub struct Arguments {
 pub enum Command {
     /// Run a model once
     Run(Run),
+    /// Compute gradients for inputs and parameters
+    Grad(Grad),
     /// Time a model
     Bench(Bench),
     /// List every operator of a model that cannot run
@@ -118,6 +120,18 @@ pub struct Run {
     /// Write the outputs here, as safetensors unless the name ends in .npz
     #[arg(long, value_name = "FILE")]
     pub output: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Grad {
+    #[command(flatten)]
+    pub run: Run,
+    /// An input, or a parameter's dotted name. Repeat it for more gradients
+    #[arg(long, value_name = "NAME", required = true)]
+    pub wrt: Vec<String>,
+    /// A .safetensors or .npz file of cotangents by output name [default: ones for the first output]
+    #[arg(long, value_name = "FILE")]
+    pub cotangents: Option<PathBuf>,
 }
 
 #[derive(Args)]

@@ -100,7 +100,7 @@ fn parse_value(text: &str, dtype: Option<DType>) -> Result<Tensor> {
     Ok(converted)
 }
 
-fn with_dtype_of(port: &Port, tensor: Tensor, cast: bool) -> Result<Tensor> {
+pub fn with_dtype_of(port: &Port, tensor: Tensor, cast: bool) -> Result<Tensor> {
     match port.dtype() {
         Some(dtype) if dtype != tensor.dtype() && cast => Ok(tensor.cast(dtype)?),
         Some(dtype) if dtype != tensor.dtype() && port.shape().is_some() => {

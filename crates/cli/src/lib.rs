@@ -25,6 +25,7 @@ pub fn command(words: Vec<OsString>) -> u8 {
     let out = &mut std::io::stdout();
     let outcome = match &arguments.command {
         Command::Run(run) => commands::run::run(run, arguments.json, out),
+        Command::Grad(grad) => commands::grad::grad(grad, arguments.json, out),
         Command::Bench(bench) => commands::bench::bench(bench, arguments.json, out),
         Command::Check(model) => commands::check::check(model, arguments.json, out),
         Command::Inspect(inspect) => commands::inspect::inspect(inspect, arguments.json, out),

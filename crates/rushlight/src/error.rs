@@ -62,15 +62,19 @@ impl Error {
         Error::new(self.kind, format!("{}: {self}", path.display()))
     }
 
-    /// No `what` has this name.
+    /// No `what` has this name. Of many, the nearest are listed.
     pub(crate) fn unknown<'n>(
         what: &str,
         name: &str,
         known: impl IntoIterator<Item = &'n str>,
     ) -> Error {
         const MOST_LISTED: usize = 20;
+        let mut known = Vec::from_iter(known);
+        if known.len() > MOST_LISTED {
+            known.sort_by_cached_key(|own| strsim::levenshtein(own, name));
+        }
         let mut known =
-            Vec::from_iter(known.into_iter().take(MOST_LISTED + 1).map(|name| format!("`{name}`")));
+            Vec::from_iter(known.iter().take(MOST_LISTED + 1).map(|name| format!("`{name}`")));
         known.get_mut(MOST_LISTED).into_iter().for_each(|last| *last = "and more".into());
         let known = if known.is_empty() { "none".into() } else { known.join(", ") };
         Error::input(format!("the model has no {what} named `{name}`; it has {known}"))

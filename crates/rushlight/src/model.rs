@@ -6,14 +6,14 @@ use std::path::Path;
 use std::sync::Arc;
 
 use rushlight_backend::Backend;
-use rushlight_ir::State;
-use rushlight_pt2::Archive;
+use rushlight_ir::{Module, State};
+use rushlight_pt2::{Archive, WeightRole};
 use rushlight_runtime::Program;
 
 use crate::call::Call;
 use crate::state::declared_names;
 use crate::weights::weights_of;
-use crate::{Error, Options, Port, Result, Session, load};
+use crate::{Error, Gradient, Options, Port, Result, Session, load};
 
 /// A compiled model. It never changes, is cheap to clone, and can be shared between threads.
 ///
@@ -22,6 +22,7 @@ use crate::{Error, Options, Port, Result, Session, load};
 #[derive(Clone)]
 pub struct Model(pub(crate) Arc<Compiled>);
 
+#[derive(Clone)]
 pub(crate) struct Compiled {
     pub program: Arc<Program>,
     pub inputs: Vec<Port>,
@@ -33,6 +34,30 @@ pub(crate) struct Compiled {
     /// With the options, all that compiling it again takes.
     pub archive: Arc<Archive>,
     pub options: Options,
+    pub parameters: Arc<[String]>,
+    /// How it was derived from the saved program, in order.
+    pub gradients: Vec<Gradient>,
+}
+
+impl Compiled {
+    /// Compiles a module that was derived from this one, and names its first outputs.
+    pub fn sibling(&self, mut module: Module, names: &[String]) -> Result<Compiled> {
+        let program = planned(&mut module, &*load::backend(&self.options)?)?;
+        let (inputs, mut outputs) = (Port::inputs(&module), Port::outputs(&module));
+        outputs.iter_mut().zip(names).for_each(|(port, name)| port.rename(name));
+        Ok(Compiled {
+            program,
+            inputs,
+            outputs: outputs.into(),
+            state: module.state,
+            ..self.clone()
+        })
+    }
+}
+
+fn planned(module: &mut Module, backend: &dyn Backend) -> Result<Arc<Program>> {
+    load::simplify(module, backend)?;
+    Ok(Program::compile(module, &[backend], load::registry()).map_err(Error::unsupported)?.into())
 }
 
 impl Model {
@@ -103,13 +128,13 @@ impl Model {
         let state_names = HashSet::<&String>::from_iter(state_names.map(|(name, _)| name));
         let constants = weights_of(&mut saved).map(|weight| weight.name.clone());
         let constants = constants.filter(|name| !state_names.contains(name)).collect();
+        let parameters = weights_of(&mut saved).filter(|own| own.role == WeightRole::Parameter);
+        let parameters = parameters.map(|weight| weight.name.clone()).collect();
         drop(saved);
-        load::simplify(&mut module, backend)?;
-        let program =
-            Program::compile(&module, &[backend], load::registry()).map_err(Error::unsupported)?;
+        let program = planned(&mut module, backend)?;
         let (inputs, outputs) = (Port::inputs(&module), Port::outputs(&module).into());
         Ok(Model(Arc::new(Compiled {
-            program: program.into(),
+            program,
             inputs,
             outputs,
             state: module.state,
@@ -117,6 +142,8 @@ impl Model {
             constants,
             archive,
             options,
+            parameters,
+            gradients: Vec::new(),
         })))
     }
 
@@ -128,6 +155,11 @@ impl Model {
     /// The outputs, flattened.
     pub fn outputs(&self) -> &[Port] {
         &self.0.outputs
+    }
+
+    /// The dotted names of the parameters.
+    pub fn parameter_names(&self) -> impl Iterator<Item = &str> {
+        self.0.parameters.iter().map(String::as_str)
     }
 
     /// The dotted names of the buffers, parameters and constants that the model writes to.

@@ -35,6 +35,12 @@ impl Outputs {
         self.tensors.get(position).ok_or_else(missing)
     }
 
+    /// The result with a name from [`Model::outputs`](crate::Model::outputs).
+    pub fn named(&self, name: &str) -> Result<&Tensor> {
+        let found = self.iter().find(|(own, _)| *own == name).map(|(_, tensor)| tensor);
+        found.ok_or_else(|| Error::unknown("output", name, self.iter().map(|(own, _)| own)))
+    }
+
     /// Each result with its name.
     pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &Tensor)> {
         self.ports.iter().map(Port::name).zip(&self.tensors)

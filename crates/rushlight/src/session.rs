@@ -51,6 +51,20 @@ impl Session {
         &mut self,
         inputs: impl IntoIterator<Item = (N, I)>,
     ) -> Result<Outputs> {
+        let mut outputs = Outputs::new();
+        self.run_named(inputs, &mut outputs)?;
+        Ok(outputs)
+    }
+
+    pub(crate) fn model(&self) -> &Model {
+        &self.model
+    }
+
+    pub(crate) fn run_named<'a, N: AsRef<str>, I: Into<Input<'a>>>(
+        &mut self,
+        inputs: impl IntoIterator<Item = (N, I)>,
+        outputs: &mut Outputs,
+    ) -> Result<()> {
         let model = self.model.clone();
         let names = || model.inputs().iter().map(Port::name);
         let mut inputs = inputs.into_iter().map(|(name, input)| {
@@ -60,9 +74,7 @@ impl Session {
                 .ok_or_else(|| Error::unknown("input", name, names()))?;
             Ok((position, input.into()))
         });
-        let mut outputs = Outputs::new();
-        self.call(&mut inputs, &mut outputs)?;
-        Ok(outputs)
+        self.call(&mut inputs, outputs)
     }
 
     /// Runs the model on inputs in the order of [`Model::inputs`], and reuses the memory of

@@ -53,7 +53,12 @@ impl Port {
             .collect()
     }
 
+    pub(crate) fn rename(&mut self, name: &str) {
+        self.name = name.into();
+    }
+
     /// An input's name in the exported graph, or an output's position: `"0"`, `"1"` and so on.
+    /// [`Model::differentiate`](crate::Model::differentiate) names those that it adds.
     pub fn name(&self) -> &str {
         &self.name
     }

@@ -2,6 +2,7 @@
 
 pub mod bench;
 pub mod check;
+pub mod grad;
 pub mod inspect;
 pub mod ops;
 mod profile;
