@@ -85,6 +85,7 @@ case(
     1e-3,
     decomposed=True,
 )
+case("batch_statistics", torch.batch_norm_update_stats, floats(3, 2, 2), *running(2), 0.3)
 case("batch_empty", functional.batch_norm, floats(0, 3), *running(3), None, None, True)
 for name, module in {
     "batch_training": nn.BatchNorm1d(3),

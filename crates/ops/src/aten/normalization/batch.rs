@@ -23,6 +23,14 @@ pub fn register(table: &mut Table<'_>) {
     });
     table.multi("_native_batch_norm_legit_functional", |c| functional(c, None));
     table.multi("_batch_norm_with_update_functional", |c| functional(c, Some(reserve(c))));
+    table.multi("batch_norm_update_stats", |c| {
+        let input = with_channels(c.input()?)?;
+        let (x, axes) = (input.widened(), batch_axes(input));
+        let moments = Moments::of(x, &axes);
+        store(c, blend(c, x, moments, x.count_over(&axes), momentum(c)?)?);
+        let results = [moments.mean, moments.variance].into_iter().enumerate();
+        Ok(results.map(|(position, own)| c.as_recorded(position, own.flatten())).collect())
+    });
     table.op("instance_norm", instance_norm);
 }
 
@@ -37,9 +45,13 @@ fn reserve<'b>(c: &Call<'b>) -> Var<'b> {
     c.placeholder(3, DType::U8)
 }
 
+fn store<'b>(c: &Call<'b>, updates: Updates<'b>) {
+    updates.into_iter().for_each(|(name, value)| c.update(name, value));
+}
+
 fn in_place<'b>(c: &Call<'b>) -> Result<Vec<Var<'b>>> {
     let (results, updates) = batch_norm(c)?;
-    updates.into_iter().for_each(|(name, value)| c.update(name, value));
+    store(c, updates);
     Ok(results)
 }
 
@@ -139,8 +151,6 @@ fn instance_norm<'b>(c: &Call<'b>) -> Result<Var<'b>> {
     let axes = Vec::from_iter(2..x.rank());
     let Moments { mean, variance } = Moments::of(x, &axes);
     let averaged = Moments { mean: mean.mean_keeping(&[0]), variance: variance.mean_keeping(&[0]) };
-    for (name, value) in blend(c, x, averaged, x.count_over(&axes), momentum)? {
-        c.update(name, value);
-    }
+    store(c, blend(c, x, averaged, x.count_over(&axes), momentum)?);
     Ok(by_planes(c, x)?.cast(input.dtype()))
 }

@@ -47,7 +47,7 @@ fn with_workspace<'b>(c: &Call<'b>, states: &[Var<'b>]) -> Result<Vec<Var<'b>>> 
 }
 
 /// The gates that lie side by side in each row.
-fn gates<const N: usize>(rows: Var<'_>) -> [Var<'_>; N] {
+pub fn gates<const N: usize>(rows: Var<'_>) -> [Var<'_>; N] {
     let apart = rows.split_axis(1, &[Size::from(N), rows.size(1).floor_div(N)]);
     std::array::from_fn(|gate| apart.select(1, gate))
 }

@@ -1,5 +1,6 @@
 //! Recurrent layers.
 
+mod backward;
 mod cells;
 
 use rushlight_ir::{Cell, DType, Var};
@@ -7,7 +8,7 @@ use rushlight_ir::{Cell, DType, Var};
 use super::dropout::{dropped, rate_in};
 use super::matmul::linear;
 use crate::Result;
-use crate::call::{Arg, Call};
+use crate::call::Call;
 use crate::table::Table;
 
 /// In the order in which GPU libraries number them.
@@ -20,14 +21,10 @@ pub fn register(table: &mut Table<'_>) {
             layers(c, cell, &c.tensors("hx")?, &c.tensors("params")?, c.flag("has_biases")?)
         });
     }
-    table.general("_cudnn_rnn miopen_rnn", library_layers);
+    table.multi("_cudnn_rnn miopen_rnn", library_layers);
     table.multi("mkldnn_rnn_layer", |c| {
-        // These describe the whole stack. Its caller has already put time first.
-        c.ignore(&["num_layers", "bidirectional", "batch_first", "train"]);
-        let (input, cell) = (c.input()?, library_cell(c)?);
-        let names = ["weight0", "weight1", "weight2", "weight3"];
-        let parameters = names.iter().map(|name| c.tensor(name)).collect::<Result<Vec<_>>>()?;
-        let layer = Layer::new(cell, &parameters[..if c.flag("has_biases")? { 4 } else { 2 }]);
+        let input = c.input()?;
+        let layer = mkldnn_layer(c, ["weight0", "weight1", "weight2", "weight3"])?;
         let initial = [c.tensor("hx_")?, c.tensor("cx_")?];
         let states = initial.map(|state| state.widened().merge(0..state.last_axis()));
         let results = layer.run(input.widened(), &states, c.flag("reverse")?);
@@ -35,6 +32,7 @@ pub fn register(table: &mut Table<'_>) {
         let results = [results[0]].into_iter().chain(last).map(|result| result.cast(input.dtype()));
         Ok(results.chain([c.placeholder(3, DType::U8)]).collect())
     });
+    table.multi("mkldnn_rnn_layer_backward", backward::lstm_layer);
     cells::register(table);
 }
 
@@ -134,13 +132,21 @@ fn library_cell(c: &Call<'_>) -> Result<Cell> {
     Ok(CELLS.get(c.count("mode")?).ok_or("the mode names no recurrent cell")?.1)
 }
 
+/// The layer with these weights and biases. One without biases is handed zeros of other shapes.
+fn mkldnn_layer<'b>(c: &Call<'b>, names: [&str; 4]) -> Result<Layer<'b>> {
+    // These describe the whole stack. Its caller has already put time first.
+    c.ignore(&["num_layers", "bidirectional", "batch_first", "train"]);
+    let parameters = names.iter().map(|name| c.tensor(name)).collect::<Result<Vec<_>>>()?;
+    Ok(Layer::new(library_cell(c)?, &parameters[..if c.flag("has_biases")? { 4 } else { 2 }]))
+}
+
 /// A GPU library's whole stack, which also gives its working memory and its packed weights.
-fn library_layers<'b>(c: &Call<'b>) -> Result<Vec<Arg<'b>>> {
+fn library_layers<'b>(c: &Call<'b>) -> Result<Vec<Var<'b>>> {
     // Another copy of the weights, and the state of the library's generator.
     c.ignore(&["weight_buf", "dropout_state"]);
     let initial = Vec::from_iter(["hx", "cx"].iter().filter_map(|name| c.arg(name).as_tensor()));
     let has_biases = c.count("weight_stride0")? >= 4;
     let mut results = layers(c, library_cell(c)?, &initial, &c.tensors("weight")?, has_biases)?;
     results.extend((results.len()..5).map(|position| c.placeholder(position, DType::U8)));
-    Ok(results.into_iter().map(Arg::from).collect())
+    Ok(results)
 }
