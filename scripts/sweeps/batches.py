@@ -10,6 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.export import ExportedProgram
 
 from scripts.sweeps.answers import answer_of, plain
 from scripts.sweeps.exemptions import is_defined
@@ -49,9 +50,15 @@ class Exporter:
             if self.decomposed:
                 program = program.run_decompositions()
         require_agreement(program, samples)
+        self.store(program, samples)
+
+    def folder_of(self, samples: Sequence[Solved]) -> Path:
+        return self.folder / f"{self.group.name}-{samples[0].index}"
+
+    def store(self, program: ExportedProgram, samples: Sequence[Solved], **facts: Any) -> None:
         group = self.group
-        facts = {"operator": group.operator, "group": group.name, "decomposed": self.decomposed}
-        write_case(self.folder / f"{group.name}-{samples[0].index}", program, samples, facts)
+        facts |= {"operator": group.operator, "group": group.name, "decomposed": self.decomposed}
+        write_case(self.folder_of(samples), program, samples, facts)
 
     def export_or_divide(self, samples: Sequence[Solved]) -> None:
         try:

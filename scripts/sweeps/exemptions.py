@@ -11,12 +11,16 @@ EXEMPT = {
     "matrix_exp-*float16": "PyTorch's answer is garbage in 16 bits, even for the identity matrix",
 }
 
+# PyTorch's gradients of these contradict finite differences.
+EXEMPT_GRADIENTS = {}
+
 # Only the dtypes and shapes of these are compared, as for any call that draws random numbers.
 UNINITIALISED = ["empty", "empty_*", "new_empty*", "resize_", "resize_as_"]
 
 
-def exemption(group: str) -> str | None:
-    return next((why for glob, why in EXEMPT.items() if fnmatchcase(group, glob)), None)
+def exemption(group: str, of_gradients: bool) -> str | None:
+    exempt = EXEMPT | EXEMPT_GRADIENTS if of_gradients else EXEMPT
+    return next((why for glob, why in exempt.items() if fnmatchcase(group, glob)), None)
 
 
 def is_defined(operator: str) -> bool:

@@ -63,12 +63,18 @@ def cached_cases(options: argparse.Namespace) -> list[Path]:
     return [path for path in folders if is_chosen(path.parent.name, path.name, options.only)]
 
 
-def run(folder: Path, options: argparse.Namespace) -> list[Tensor]:
+def run(folder: Path, wrt: Sequence[str], options: argparse.Namespace) -> list[Tensor]:
     with tempfile.TemporaryDirectory() as scratch:
         output = Path(scratch, "outputs.safetensors")
-        command = [options.judge.absolute(), "run", folder / "model.pt2", "--json"]
+        command = [
+            options.judge.absolute(),
+            "grad" if wrt else "run",
+            folder / "model.pt2",
+            "--json",
+        ]
         command += ["--inputs", folder / "inputs.safetensors", "--output", output]
-        command += ["--device", options.device]
+        command += ["--device", options.device, *(f"--wrt={name}" for name in wrt)]
+        command += ["--cotangents", folder / "cotangents.safetensors"] if wrt else []
         try:
             done = subprocess.run(command, capture_output=True, text=True, timeout=options.timeout)
         except subprocess.TimeoutExpired:
@@ -86,7 +92,7 @@ def judge_case(folder: Path, options: argparse.Namespace) -> list[Verdict]:
     stored = load_file(folder / "expected.safetensors")
     expected = [stored[str(index)] for index in range(len(stored))]
     try:
-        outputs = run(folder, options)
+        outputs = run(folder, case.get("wrt", ()), options)
         if len(outputs) != len(expected):
             raise NoAnswer("wrong", f"{len(outputs)} outputs, not {len(expected)}")
     except NoAnswer as failure:

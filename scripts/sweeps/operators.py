@@ -3,6 +3,8 @@
     python -m scripts.sweeps.operators [--decomposed]         # makes the cases; resumes
     python -m scripts.sweeps.operators --judge target/release/rushlight
 
+With `--gradients` both commands take the gradients of the floating-point samples instead.
+
 The suites are `ops` and `modules`, and `core` for both after `run_decompositions()`. A case is
 named OPERATOR-DTYPE-N after its first sample. exemptions.py and invariants.py say what is not
 compared.
@@ -14,6 +16,7 @@ import sys
 from collections import defaultdict
 from pathlib import Path
 
+from scripts.sweeps import gradients
 from scripts.sweeps.batches import Exporter
 from scripts.sweeps.exemptions import exemption
 from scripts.sweeps.judge import Verdict, cached_cases, is_chosen, judge_all, parser_for, report
@@ -23,12 +26,19 @@ from scripts.sweeps.store import CACHE, Ledger, brief, hasten_export, silence_to
 SAMPLES_PER_PROGRAM = {"ops": 16, "modules": 8}
 
 
-def make_group(root: Path, ledger: Ledger, group: Group, suite: str, whole: bool) -> None:
+def exporter_for(options: argparse.Namespace, folder: Path, group: Group) -> Exporter:
+    kind = gradients.GradientExporter if options.gradients else Exporter
+    return kind(folder, group, decomposed=folder.name == "core")
+
+
+def make_group(
+    options: argparse.Namespace, ledger: Ledger, group: Group, suite: str, whole: bool
+) -> None:
     """Makes the group's first batch, or all of them."""
     work = f"{suite}/{group.name}"
     if work in ledger or (not whole and f"{work}-batch0" in ledger):
         return
-    if reason := exemption(group.name):
+    if reason := exemption(group.name, options.gradients):
         return ledger.finish(work, {"all": f"exempt: {reason}"})
     try:
         calls = group.calls()
@@ -37,7 +47,7 @@ def make_group(root: Path, ledger: Ledger, group: Group, suite: str, whole: bool
     count = math.ceil(len(calls) / SAMPLES_PER_PROGRAM[group.suite])
     for batch in range(count if whole else min(count, 1)):
         if f"{work}-batch{batch}" not in ledger:
-            exporter = Exporter(root / suite, group, decomposed=suite == "core")
+            exporter = exporter_for(options, options.cache / suite, group)
             # Neighbouring samples are alike, so each batch takes from the whole range.
             exporter.write({index: calls[index] for index in sorted(calls)[batch::count]})
             ledger.finish(f"{work}-batch{batch}", exporter.left_out)
@@ -49,6 +59,7 @@ def make(options: argparse.Namespace) -> None:
     """Goes broad before deep, so that an unfinished cache already covers every operator."""
     hasten_export()
     ledger, every = Ledger(options.cache), list(groups())
+    every = [group for group in every if group.dtype in gradients.DTYPES or not options.gradients]
     float32 = [group for group in every if group.is_whole]
     passes = [(every, False, False), (float32, True, False)]
     passes += [(every, False, True), (every, True, True)]
@@ -56,7 +67,7 @@ def make(options: argparse.Namespace) -> None:
         for group in members if options.decomposed or not decomposed else ():
             suite = "core" if decomposed else group.suite
             if is_chosen(suite, group.name, options.only):
-                make_group(options.cache, ledger, group, suite, whole)
+                make_group(options, ledger, group, suite, whole)
         print(f"pass {number} of {len(passes)} is done", flush=True)
 
 
@@ -71,7 +82,7 @@ def judge_alone(shared: list[Verdict], options: argparse.Namespace) -> list[Verd
         by_group[verdict.folder.parent.name, verdict.case["group"]].append(verdict)
     verdicts = []
     for (suite, name), members in by_group.items():
-        exporter = Exporter(options.cache / "alone" / suite, by_name[name], suite == "core")
+        exporter = exporter_for(options, options.cache / "alone" / suite, by_name[name])
         calls = by_name[name].calls()
         for verdict in members:
             index = verdict.sample["index"]
@@ -102,7 +113,10 @@ def main() -> int:
     parser.add_argument(
         "--quick", action="store_true", help="count all samples of a refused program as refused"
     )
+    parser.add_argument("--gradients", action="store_true", help="sweep the gradients")
     options = parser.parse_args()
+    if options.gradients:
+        options.cache = options.cache.with_name(f"{options.cache.name}-gradients")
     silence_torch()
     if options.judge:
         return 0 if judge(options) else 1
