@@ -140,6 +140,9 @@ pub struct Bench {
     pub model: ModelFlags,
     #[command(flatten)]
     pub inputs: InputFlags,
+    /// Time the outputs together with the gradient of the first one's sum for this input or parameter
+    #[arg(long, value_name = "NAME")]
+    pub wrt: Vec<String>,
     /// Untimed runs after the first
     #[arg(long, value_name = "N", default_value_t = 3)]
     pub warmup: u32,

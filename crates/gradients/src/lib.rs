@@ -16,6 +16,7 @@ mod activity;
 mod markers;
 mod module;
 mod operators;
+mod optimizer;
 mod primitives;
 mod routines;
 mod split;
@@ -25,6 +26,7 @@ mod sweep;
 mod weights;
 
 pub use module::{Differentiable, Seed};
+pub use optimizer::{Optimizer, all_finite};
 pub use split::Halves;
 pub use step::{Rule, Shares, Step};
 

@@ -60,6 +60,7 @@ pub struct Weight {
 pub enum WeightRole {
     Parameter,
     Buffer,
+    /// Anything outside the state dict, such as a buffer that is not persistent.
     Constant,
 }
 

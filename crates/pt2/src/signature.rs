@@ -34,9 +34,11 @@ pub(crate) fn inputs(
             InputSpec::Parameter { parameter_name } => {
                 (parameter_name, WeightRole::Parameter, Home::StateDict)
             }
-            InputSpec::Buffer { buffer_name, persistent } => {
-                let home = if persistent { Home::StateDict } else { Home::Constants };
-                (buffer_name, WeightRole::Buffer, home)
+            InputSpec::Buffer { buffer_name, persistent: true } => {
+                (buffer_name, WeightRole::Buffer, Home::StateDict)
+            }
+            InputSpec::Buffer { buffer_name, .. } => {
+                (buffer_name, WeightRole::Constant, Home::Constants)
             }
             InputSpec::TensorConstant { tensor_constant_name } => {
                 (tensor_constant_name, WeightRole::Constant, Home::Constants)

@@ -19,7 +19,7 @@ pub struct Error {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// The file cannot be read, is damaged, or is not an exported program.
+    /// A file cannot be read or written, is damaged, or is not an exported program.
     File,
     /// The model uses something that rushlight cannot run.
     Unsupported,

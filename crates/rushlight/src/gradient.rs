@@ -72,6 +72,10 @@ impl Derived {
         Ok(derived)
     }
 
+    pub fn unknown(&self, what: &str, name: &str) -> Error {
+        Error::unknown(what, name, self.names.iter().map(String::as_str))
+    }
+
     /// Says, for each gradient, whether anything flows to it.
     pub fn differentiate(&mut self, gradient: &Gradient) -> Result<Vec<bool>> {
         self.order += 1;
@@ -83,12 +87,8 @@ impl Derived {
         }
         let inputs = Port::inputs(self.graph.module());
         for name in &gradient.wrt {
-            let known = self.names.iter().map(String::as_str);
             let port = inputs.iter().find(|input| input.name() == name);
-            require_floats(
-                name,
-                port.ok_or_else(|| Error::unknown("input or weight", name, known))?,
-            )?;
+            require_floats(name, port.ok_or_else(|| self.unknown("input or weight", name))?)?;
         }
         let seed = |name: &String, input| {
             let known = self.outputs.iter().map(String::as_str);

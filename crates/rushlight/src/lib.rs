@@ -30,6 +30,8 @@ mod signature;
 mod state;
 mod tape;
 mod tensor;
+mod tensor_file;
+mod training;
 #[doc(hidden)]
 pub mod unstable;
 mod view;
@@ -47,4 +49,5 @@ pub use session::Session;
 pub use signature::{Dimension, Port};
 pub use tape::Tape;
 pub use tensor::Tensor;
+pub use training::{Loss, Trainer, Training};
 pub use view::{TensorView, TensorViewMut};

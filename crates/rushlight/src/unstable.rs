@@ -11,6 +11,10 @@ pub use rushlight_runtime::{MemoryUse, StepReport};
 pub use crate::call::{Call, Leaf};
 use crate::{DType, Error, Model, Options, Outputs, Result, Session, Tensor, load};
 
+pub mod tensor_file {
+    pub use crate::tensor_file::{decode, encode, replace};
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stage {
     Saved,

@@ -4,7 +4,7 @@ use std::io::Write;
 use std::time::Instant;
 
 use anyhow::Result;
-use rushlight::{Outputs, Session, unstable};
+use rushlight::{Gradient, Outputs, Session, unstable};
 use serde_json::json;
 
 use super::profile::Profile;
@@ -13,7 +13,10 @@ use crate::inputs::Inputs;
 
 pub fn bench(flags: &Bench, json: bool, out: &mut impl Write) -> Result<()> {
     let started = Instant::now();
-    let model = flags.model.load()?;
+    let mut model = flags.model.load()?;
+    if !flags.wrt.is_empty() {
+        model = model.differentiate(&Gradient::new(&flags.wrt))?;
+    }
     let load_ms = milliseconds_since(started);
 
     let mut inputs = Inputs::gather(&flags.inputs, &model)?;
