@@ -1,6 +1,7 @@
 //! Turns a foreign caller's arguments into a run's inputs.
 
 use std::fmt::Display;
+use std::ops::Range;
 
 use rushlight::{Error, Input, Port, Result, unstable};
 
@@ -46,15 +47,9 @@ pub fn inputs<'a>(
 
 /// Export took the inputs to be distinct, so a write to one must not show in another.
 fn require_own_memory(position: usize, arguments: &[Argument], ports: &[Port]) -> Result<()> {
-    let addresses = |position| match &arguments[position] {
-        Argument::Tensor(loan) => loan.addresses(),
-        _ => 0..0,
-    };
-    let own = addresses(position);
-    let overlaps = |&other: &usize| {
-        let others = addresses(other);
-        other != position && own.start.max(others.start) < own.end.min(others.end)
-    };
+    let Argument::Tensor(own) = &arguments[position] else { return Ok(()) };
+    let overlaps =
+        |&other: &usize| other != position && arguments[other].overlaps(&own.addresses());
     let Some(other) = (0..arguments.len()).find(overlaps) else { return Ok(()) };
     let other = ports[other].name();
     let fault = format!("is written to, so its memory must not overlap the input `{other}`");
@@ -62,6 +57,12 @@ fn require_own_memory(position: usize, arguments: &[Argument], ports: &[Port]) -
 }
 
 impl Argument {
+    pub fn overlaps(&self, addresses: &Range<usize>) -> bool {
+        let Argument::Tensor(loan) = self else { return false };
+        let own = loan.addresses();
+        own.start.max(addresses.start) < own.end.min(addresses.end)
+    }
+
     /// # Safety
     ///
     /// If the port is written, no other loan that is in use may overlap this one.

@@ -1,0 +1,94 @@
+//! Choices for loading.
+
+use std::ffi::c_char;
+use std::mem::MaybeUninit;
+
+use rushlight::{Options, Result};
+use rushlight_foreign::dlpack::DLTensor;
+
+use crate::status::{RushlightStatus, status};
+use crate::{copied, create, required, text};
+
+/// Choices for loading a model.
+pub struct RushlightOptions(Options);
+
+pub fn or_default(options: Option<&RushlightOptions>) -> Options {
+    options.map(|options| options.0.clone()).unwrap_or_default()
+}
+
+fn change(
+    options: Option<&mut RushlightOptions>,
+    changed: impl FnOnce(Options) -> Result<Options>,
+) -> RushlightStatus {
+    status(|| {
+        let options = &mut required(options, "options")?.0;
+        *options = changed(options.clone())?;
+        Ok(())
+    })
+}
+
+/// Makes the default options.
+#[unsafe(no_mangle)]
+pub extern "C" fn rushlight_options_new(
+    options: Option<&mut MaybeUninit<Option<Box<RushlightOptions>>>>,
+) -> RushlightStatus {
+    status(|| create(options, "options", || Ok(RushlightOptions(Options::new()))))
+}
+
+/// Frees options, which a loaded model no longer needs. Null is ignored.
+#[unsafe(no_mangle)]
+pub extern "C" fn rushlight_options_free(options: Option<Box<RushlightOptions>>) {
+    drop(options);
+}
+
+/// The most threads that one run uses, the caller's included. The default, 0, means one per core.
+#[unsafe(no_mangle)]
+pub extern "C" fn rushlight_options_set_threads(
+    options: Option<&mut RushlightOptions>,
+    threads: usize,
+) -> RushlightStatus {
+    change(options, |options| Ok(options.threads(threads)))
+}
+
+/// Whether to multiply in faster ways that have a few times the rounding error. The default is true.
+#[unsafe(no_mangle)]
+pub extern "C" fn rushlight_options_set_winograd(
+    options: Option<&mut RushlightOptions>,
+    winograd: bool,
+) -> RushlightStatus {
+    change(options, |options| Ok(options.winograd(winograd)))
+}
+
+/// Where to run: "cpu", the default, or "reference", the slow and plain evaluator.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rushlight_options_set_device(
+    options: Option<&mut RushlightOptions>,
+    name: *const c_char,
+) -> RushlightStatus {
+    // SAFETY: the header requires a string.
+    change(options, |options| Ok(options.device(unsafe { text(name, "name") }?)))
+}
+
+/// Which program of an archive to load. The default is "model", or the only one.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rushlight_options_set_program(
+    options: Option<&mut RushlightOptions>,
+    name: *const c_char,
+) -> RushlightStatus {
+    // SAFETY: the header requires a string.
+    change(options, |options| Ok(options.program(unsafe { text(name, "name") }?)))
+}
+
+/// Replaces the saved weight that has this dotted name with a copy of `value`.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rushlight_options_set_weight(
+    options: Option<&mut RushlightOptions>,
+    name: *const c_char,
+    value: Option<&DLTensor>,
+) -> RushlightStatus {
+    // SAFETY: the header requires a string, and a tensor that describes readable memory.
+    change(options, |options| unsafe {
+        let name = text(name, "name")?;
+        Ok(options.weight(name, copied(name, value)?))
+    })
+}
