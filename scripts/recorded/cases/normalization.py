@@ -86,6 +86,7 @@ case(
     decomposed=True,
 )
 case("batch_statistics", torch.batch_norm_update_stats, floats(3, 2, 2), *running(2), 0.3)
+case("batch_no_channels", functional.batch_norm, floats(0), *running(0))
 case("batch_empty", functional.batch_norm, floats(0, 3), *running(3), None, None, True)
 for name, module in {
     "batch_training": nn.BatchNorm1d(3),

@@ -4,6 +4,7 @@ use rushlight_ir::{DType, Function, Message, Reduction, Size, Var};
 
 use super::{spread, summarized};
 use crate::Result;
+use crate::aten::matmul::promoted_factors;
 use crate::call::Call;
 use crate::promotion::inexact;
 use crate::table::Table;
@@ -57,10 +58,13 @@ fn hinge(x: Var<'_>) -> Var<'_> {
 fn cosine_embedding<'b>(c: &Call<'b>) -> Result<Var<'b>> {
     /// What PyTorch adds to each squared length.
     const GUARD: f64 = 1e-12;
-    let (dtype, label) = (inexact(c.common_dtype(2)?), c.tensor("target")?.cast(DType::F64));
-    let ([a, b], axis) = (c.operands(dtype)?, [label.rank()]);
-    let [own, other] = [a, b].map(|side| side.square().sum(&axis) + GUARD);
-    let cosine = (a * b).sum(&axis) / (own * other).sqrt();
+    let ([a, b], label) = (promoted_factors(c)?, c.tensor("target")?.cast(DType::F64));
+    // Products wrap or overflow in the operands' own dtype.
+    let dtype = inexact(a.dtype());
+    let dot =
+        |x: Var<'b>, y: Var<'b>| (x * y).cast(dtype.compute()).sum(&[label.rank()]).cast(dtype);
+    let [own, other] = [a, b].map(|side| dot(side, side) + GUARD);
+    let cosine = (dot(a, b) / (own * other).sqrt()).widened();
     let (alike, apart) = (-cosine + 1, hinge(cosine - c.scalar("margin")?));
     summarized(c, alike.where_(label.equals(1), 0) + apart.where_(label.equals(-1), 0), dtype)
 }

@@ -47,12 +47,13 @@ impl Summary {
     }
 }
 
-/// The result of a call whose losses count alike and have `dtype`, widened.
+/// The result of a call whose losses count alike and have `dtype`.
 fn summarized<'b>(c: &Call<'b>, losses: Var<'b>, dtype: DType) -> Result<Var<'b>> {
     let (losses, dtype) = match Summary::of(c)? {
         Summary::Mean if dtype.is_integral() => return Err(format!("{dtype} has no mean")),
         Summary::Sum if dtype.is_integral() => (losses.cast(DType::I64), DType::I64),
-        _ => (losses, dtype),
+        // Each loss is rounded, and may overflow, before it is added.
+        _ => (losses.cast(dtype).widened(), dtype),
     };
     Ok(Summary::of(c)?.apply(losses, losses.scalar(losses.count())).cast(dtype))
 }

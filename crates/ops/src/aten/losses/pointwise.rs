@@ -118,7 +118,8 @@ fn register_likelihoods(table: &mut Table<'_>) {
     table.op("soft_margin_loss", |c| {
         let dtype = c.input()?.dtype();
         let [x, target] = c.operands(dtype)?;
-        summarized(c, (-x * target).exp().log1p(), dtype)
+        // The power overflows in the narrow dtype.
+        summarized(c, (-x * target).cast(dtype).exp().log1p(), dtype)
     });
     table.op("soft_margin_loss_backward", |c| {
         backward(c, |x, target| -target * (-x * target).sigmoid())

@@ -8,7 +8,16 @@ use crate::call::{Arg, Call};
 use crate::table::Table;
 
 pub fn register(table: &mut Table<'_>) {
-    table.op("batch_norm", |c| Ok(in_place(c)?[0]));
+    table.op("batch_norm", |c| {
+        let x = c.input()?;
+        if !x.count().is(0) {
+            return Ok(in_place(c)?[0]);
+        }
+        // PyTorch looks no further at an empty input, which may even lack channels.
+        c.ignore(&["weight", "bias", "training", "momentum", "eps"]);
+        c.ignore(&RUNNING);
+        Ok(x)
+    });
     table.multi(
         "native_batch_norm _native_batch_norm_legit _native_batch_norm_legit.no_stats \
          _native_batch_norm_legit_no_training miopen_batch_norm",
