@@ -1,6 +1,6 @@
 """Writes the built-in schema table, crates/schema/data/aten.txt, from the installed torch.
 
-Needs torch, torchvision and transformers, since exported models call operators from all three.
+Needs torch, torchao, torchvision and transformers, since exported models call operators of each.
 """
 
 import importlib
@@ -17,6 +17,7 @@ NAMESPACES = {
     "prims": "torch._prims",
     "quantized_decomposed": "torch.ao.quantization.fx._decomposed",
     "torch_nn": "torch.nn.modules.linear_cross_entropy",
+    "torchao": "torchao.quantization",
     "torchvision": "torchvision",
     "transformers": "transformers.integrations.moe",
 }
@@ -24,10 +25,12 @@ NAMESPACES = {
 
 def registered_schemas() -> list[str]:
     """Lists schemas sorted by name, keeping each name's overloads in registration order."""
-    for module in NAMESPACES.values():
+    wanted: list[str] = []
+    # Each namespace is listed at once, since later imports add Inductor's own operators to it.
+    for namespace, module in NAMESPACES.items():
         importlib.import_module(module)
-    names = {schema.name for schema in torch._C._jit_get_all_schemas()}
-    wanted = sorted(name for name in names if name.partition("::")[0] in NAMESPACES)
+        names = {schema.name for schema in torch._C._jit_get_all_schemas()}
+        wanted += sorted(name for name in names if name.partition("::")[0] == namespace)
     schemas = (
         str(schema) for name in wanted for schema in torch._C._jit_get_schemas_for_operator(name)
     )

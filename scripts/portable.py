@@ -42,9 +42,9 @@ def packaged(programs: dict[str, ExportedProgram]) -> bytes:
     return archive.getvalue()
 
 
-def deflated(archive: bytes) -> bytes:
+def deflated(archive: bytes, level: int = 9) -> bytes:
     smaller = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(archive)) as old, zipfile.ZipFile(smaller, "w") as new:
         for name in old.namelist():
-            new.writestr(zipfile.ZipInfo(name), old.read(name), zipfile.ZIP_DEFLATED, 9)
+            new.writestr(zipfile.ZipInfo(name), old.read(name), zipfile.ZIP_DEFLATED, level)
     return smaller.getvalue()

@@ -21,6 +21,7 @@ from torch import Tensor, nn
 from torch.export import Dim, ExportedProgram
 
 from scripts.closure import Closure, tensors_in
+from scripts.portable import deflated
 from scripts.sweeps.answers import Answer, flat_results, largest, plain
 from scripts.sweeps.judge import cached_cases, is_chosen, judge_all, parser_for, report
 from scripts.sweeps.models import Architecture, transformer_families, vision
@@ -37,6 +38,8 @@ from scripts.sweeps.store import (
 
 # The error allowed in an output, as a share of its largest magnitude.
 TOLERANCES = {torch.float32: 2e-4, torch.float16: 1e-2, torch.bfloat16: 5e-2}
+# Smaller files stay as torch wrote them, and so test mapped weights.
+MOST_STORED_BYTES = 4 << 20
 
 
 class Flattened(nn.Module):
@@ -93,6 +96,9 @@ def make_case(folder: Path, architecture: Architecture) -> str | None:
         write_case(folder, program, [solved], {"operator": architecture.family})
     except Exception as error:
         return f"not exported: {brief(error)}"
+    if (saved := folder / "model.pt2").stat().st_size > MOST_STORED_BYTES:
+        (folder / "model.part").write_bytes(deflated(saved.read_bytes(), level=1))
+        (folder / "model.part").replace(saved)
     return None
 
 

@@ -362,6 +362,7 @@ fn default_of<'b>(argument: &Argument) -> Option<Arg<'b>> {
             [U8, I8, I16, I32, I64, F16, F32, F64, C32, C64, C128, Bool];
         Some(match (literal, ty.base()) {
             (Literal::None, _) => Arg::None,
+            (Literal::Int(24), BaseType::ScalarType) => Arg::DType(F8E4M3Fn),
             (Literal::Int(code), BaseType::ScalarType) => {
                 Arg::DType(*C10_DTYPES.get(usize::try_from(code).ok()?)?)
             }

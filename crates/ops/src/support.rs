@@ -64,7 +64,7 @@ fn remedy_for(name: &str) -> Option<&'static str> {
         ),
         ("nested", "nested tensors are not supported; pad the batch and pass a mask"),
         (
-            "int4pack 4bit fbgemm _mixed_dtypes_linear _cslt",
+            "int4pack 4bit fbgemm _mixed_dtypes_linear _cslt torchao::",
             "its weights are packed for one kind of processor; quantise with PT2E, or with \
              torchao's Int8WeightOnlyConfig or IntxWeightOnlyConfig",
         ),

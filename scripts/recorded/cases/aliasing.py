@@ -39,6 +39,8 @@ def rebound(x: Tensor) -> Tensor:
 
 
 case("set", rebound, floats(3))
+case("set_part", lambda x: torch.empty(0).set_(x, 1, (2,), (2,)).neg_() * 1, floats(5))
+case("to_dense", lambda x: x.to_dense().neg_() * 1, floats(2))
 
 
 class Counter(nn.Module):
@@ -76,7 +78,15 @@ case("write_in_loop", in_loop, tensor(3), floats(2), then=[(tensor(0), floats(2)
 
 def from_sizes(x: Tensor) -> tuple[object, ...]:
     n = x.shape[0]
-    return n // 2, -n % 3, n / 4, n > 3, torch.sym_max(n, 4), x * n**0.5, x.t().stride(1)
+    return (
+        n // 2,
+        -n % 3,
+        x * (n / 4),
+        x * (n > 3),
+        torch.sym_max(n, 4),
+        x * n**0.5,
+        x.t().stride(1),
+    )
 
 
 case("sizes", from_sizes, floats(5, 2), dynamic=[ROWS], then=[(floats(3, 2),)])
@@ -111,3 +121,10 @@ def asserted(x: Tensor) -> Tensor:
 
 
 case("assert", asserted, uniform(2), then=[Fails("be positive", -uniform(2)), (uniform(2),)])
+case(
+    "offsets_from_data",
+    lambda x, cuts: x.tensor_split(cuts),
+    floats(5, 2),
+    tensor([1, 3]),
+    then=[(floats(5, 2), tensor([0, 5]))],
+)

@@ -12,6 +12,9 @@ from torch.nn.modules.conv import _ConvNd
 
 # Two, because neighbouring blocks may alternate in a way that does not print, as Swin's shifts do.
 REPEATS = 2
+# Large weights repeat after this many elements, so that their files deflate. It is prime, which
+# gives each row its own phase.
+PERIOD = 4099
 
 
 @contextlib.contextmanager
@@ -64,7 +67,9 @@ def randomise(model: nn.Module) -> None:
             if weight.dim() > 1:
                 is_filter = isinstance(layer, _ConvNd)
                 variance = 2 / weight[0].numel() if is_filter else 1 / weight.shape[-1]
-                weight.uniform_(-((3 * variance) ** 0.5), (3 * variance) ** 0.5)
+                pattern = torch.empty(PERIOD).uniform_(-1, 1) * (3 * variance) ** 0.5
+                tiled = (pattern - pattern.mean()).repeat(weight.numel() // PERIOD + 1)
+                weight.copy_(tiled[: weight.numel()].view(weight.shape))
             elif "bias" in name:
                 weight.normal_(0, 0.1)
             else:

@@ -25,7 +25,7 @@ pub fn register(table: &mut Table<'_>) {
         let [a, b] = factors(c, 0)?;
         Ok(product(conjugate(a), b).cast(a.dtype()))
     });
-    table.op("_int_mm", |c| {
+    table.op("_int_mm torchao::int_matmul", |c| {
         let [a, b] = factors(c, 0)?;
         Ok(a.cast(DType::I32).matmul(b.cast(DType::I32)))
     });

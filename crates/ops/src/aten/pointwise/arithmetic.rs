@@ -52,6 +52,8 @@ pub fn register(table: &mut Table<'_>) {
     table.op("logaddexp2", |c| in_floats(c, |[a, b]| log_add_exp(a, b, LN_2)));
     table.op("lcm", |c| {
         promoted(c, |[a, b]| {
+            // PyTorch takes the magnitude before a narrow product wraps.
+            let [a, b] = [a, b].map(|x| if x.dtype().size() < 4 { x.cast(DType::I32) } else { x });
             let divisor = a.binary(Function::Gcd, b);
             (a / divisor.replace(divisor.equals(0), 1) * b).abs()
         })

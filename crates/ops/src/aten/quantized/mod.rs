@@ -23,6 +23,10 @@ pub fn register(table: &mut Table<'_>) {
     observed::register(table);
     scaled::register(table);
 
+    table.op("torchao::int_scaled_matmul", |c| {
+        let product = c.aten("_int_mm", &[c.arg("a").clone(), c.arg("b").clone()])?;
+        mixed(product, Function::Mul, c.tensor("scales1")?)
+    });
     table.op("_weight_int8pack_mm", |c| {
         let x = c.input()?.widened();
         let product = x.matmul(c.tensor("mat2")?.cast(x.dtype()).transposed());
