@@ -19,7 +19,7 @@ def ranges(x: Tensor) -> list[Tensor]:
     n = x.shape[0]
     return [
         *(torch.arange(n), torch.arange(n, -3, -2), torch.arange(0.5, 4, 0.75)),
-        *(torch.arange(n, dtype=torch.half), torch.arange(n, n), torch.arange(1, n, 3)),
+        *(torch.arange(n, dtype=torch.half), torch.arange(n, n), torch.arange(1, n, 2)),
     ]
 
 
