@@ -78,7 +78,8 @@ impl Isa {
     }
 }
 
-/// Whether vector additions have units of their own, as many as multiply-adds have. That holds from AMD's Zen 3 on.
+/// Whether vector additions have units of their own, and enough of them to speed up a product. That holds from
+/// AMD's Zen 5 on. Zen 4 has the units, but was measured to gain nothing.
 pub(crate) fn has_spare_adders() -> bool {
     #[cfg(target_arch = "x86_64")]
     {
@@ -87,7 +88,7 @@ pub(crate) fn has_spare_adders() -> bool {
         static ANSWER: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| {
             let signature = __cpuid(1).eax;
             let family = (signature >> 8 & 0xF) + (signature >> 20 & 0xFF);
-            __cpuid(0).ebx.to_le_bytes() == *b"Auth" && family >= 0x19
+            __cpuid(0).ebx.to_le_bytes() == *b"Auth" && family >= 0x1A
         });
         *ANSWER
     }

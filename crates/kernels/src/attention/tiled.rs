@@ -18,8 +18,8 @@ use crate::transpose::transpose_block;
 use crate::{Cpu, Matrix};
 
 const MAX_QUERIES: usize = 4 * MAX_LANES;
-/// The most keys in a block.
-const MAX_KEYS: usize = 128;
+/// The most keys in a block, so that its scores stay in the first-level cache.
+const MAX_KEYS: usize = 72;
 /// How far a score may exceed its query's peak before the peak is raised, and earlier sums are rescaled.
 const PEAK_SLACK: f32 = 4.0;
 

@@ -4,8 +4,11 @@ use super::prefetch::{Prefetcher, Upcoming};
 use crate::epilogue::Target;
 use crate::simd::{Vector, vectorized};
 
-/// Steps of depth per turn of the inner loop.
-const UNROLL: usize = 4;
+/// Steps of depth per turn of the inner loop. Given several transposed steps at once, the compiler spills the sums.
+#[inline(always)]
+const fn unroll(transposed: bool) -> usize {
+    if transposed { 1 } else { 4 }
+}
 
 /// The most vectors across a tile.
 #[inline(always)]
@@ -86,7 +89,8 @@ impl Sweep<'_> {
     unsafe fn run_tiles<V: Vector, const TRANSPOSED: bool>(&self) {
         let vectors = self.columns.div_ceil(V::LANES);
         let tiles = self.rows.div_ceil(max_rows::<V>(vectors));
-        let mut progress = self.start(tiles);
+        let mut progress =
+            self.start(tiles * self.run_offsets.len() * (self.run_len / unroll(TRANSPOSED)));
         // Tiles of nearly equal height avoid a short last one, which would wait on the latency of its few sums.
         let (height, taller) = (self.rows / tiles, self.rows % tiles);
         for (height, count) in [(height + 1, taller), (height, tiles - taller)] {
@@ -114,8 +118,7 @@ impl Sweep<'_> {
     }
 
     #[inline]
-    fn start(&self, tiles: usize) -> Progress<'_> {
-        let turns = tiles * self.run_offsets.len() * (self.run_len / UNROLL);
+    fn start(&self, turns: usize) -> Progress<'_> {
         let Left { start, line_rows, .. } = self.left;
         let prefetcher = Prefetcher::new(self.upcoming, turns);
         Progress { row: 0, address: start, line: start, left_in_line: line_rows, prefetcher }
@@ -142,16 +145,18 @@ impl Sweep<'_> {
             unsafe {
                 for &offset in self.run_offsets {
                     let mut at = offset;
-                    for _ in 0..self.run_len / UNROLL {
+                    for _ in 0..self.run_len / unroll(TRANSPOSED) {
                         progress.prefetcher.turn(&mut cursor);
                         accumulate(&mut sums, &rows, at, right);
-                        accumulate(&mut sums, &rows, at + depth_stride, right.add(width));
-                        accumulate(&mut sums, &rows, at + 2 * depth_stride, right.add(2 * width));
-                        accumulate(&mut sums, &rows, at + 3 * depth_stride, right.add(3 * width));
-                        at += UNROLL * depth_stride;
-                        right = right.add(UNROLL * width);
+                        if !TRANSPOSED {
+                            accumulate(&mut sums, &rows, at + 1, right.add(width));
+                            accumulate(&mut sums, &rows, at + 2, right.add(2 * width));
+                            accumulate(&mut sums, &rows, at + 3, right.add(3 * width));
+                        }
+                        at += unroll(TRANSPOSED) * depth_stride;
+                        right = right.add(unroll(TRANSPOSED) * width);
                     }
-                    for _ in 0..self.run_len % UNROLL {
+                    for _ in 0..self.run_len % unroll(TRANSPOSED) {
                         accumulate(&mut sums, &rows, at, right);
                         at += depth_stride;
                         right = right.add(width);
