@@ -1,6 +1,7 @@
 //! What happens to a product before it is stored.
 
 use crate::Rows;
+use crate::memory::{LINE_FLOATS, prefetch_near};
 use crate::simd::pair::Pair;
 use crate::simd::{Vector, math, vectorized};
 
@@ -136,6 +137,22 @@ impl Target {
                 addend_stride: self.out_stride,
                 ..*self
             }
+        }
+    }
+
+    /// Requests the lines of a block of the output and the addend.
+    #[inline(always)]
+    pub(crate) fn prefetch(&self, rows: usize, columns: usize) {
+        let request = |start: *const f32, stride: usize| {
+            for row in 0..rows {
+                for column in (0..columns).step_by(LINE_FLOATS) {
+                    prefetch_near(start.wrapping_add(row * stride + column));
+                }
+            }
+        };
+        request(self.out, self.out_stride);
+        if !self.addend.is_null() && self.addend != self.out {
+            request(self.addend, self.addend_stride);
         }
     }
 

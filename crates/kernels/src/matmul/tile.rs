@@ -6,9 +6,18 @@ use crate::simd::{Vector, vectorized};
 
 /// Steps of depth per turn of the inner loop. Given several transposed steps at once, the compiler spills the sums.
 #[inline(always)]
-const fn unroll(transposed: bool) -> usize {
-    if transposed { 1 } else { 4 }
+const fn unroll<V: Vector>(transposed: bool) -> usize {
+    if transposed {
+        1
+    } else if V::LANES == 8 {
+        8
+    } else {
+        4
+    }
 }
+
+/// From this depth on, a tile takes long enough for its part of the output to arrive meanwhile.
+const MIN_DEPTH_TO_PREFETCH: usize = 80;
 
 /// The most vectors across a tile.
 #[inline(always)]
@@ -90,7 +99,7 @@ impl Sweep<'_> {
         let vectors = self.columns.div_ceil(V::LANES);
         let tiles = self.rows.div_ceil(max_rows::<V>(vectors));
         let mut progress =
-            self.start(tiles * self.run_offsets.len() * (self.run_len / unroll(TRANSPOSED)));
+            self.start(tiles * self.run_offsets.len() * (self.run_len / unroll::<V>(TRANSPOSED)));
         // Tiles of nearly equal height avoid a short last one, which would wait on the latency of its few sums.
         let (height, taller) = (self.rows / tiles, self.rows % tiles);
         for (height, count) in [(height + 1, taller), (height, tiles - taller)] {
@@ -136,7 +145,11 @@ impl Sweep<'_> {
         let last_lanes = self.columns - (VECTORS - 1) * V::LANES;
         // Sums start from the bias, which saves adding it.
         let unbiased = Target { bias: std::ptr::null(), ..self.target };
+        let is_deep = self.run_offsets.len() * self.run_len >= MIN_DEPTH_TO_PREFETCH;
         for _ in 0..count {
+            if is_deep && !TRANSPOSED {
+                self.target.at(progress.row, 0).prefetch(ROWS, width);
+            }
             let rows = self.next_rows::<ROWS, TRANSPOSED>(progress);
             // SAFETY: the caller vouches for the target.
             let mut sums = [unsafe { self.target.load_bias::<V, VECTORS>(last_lanes) }; ROWS];
@@ -145,18 +158,21 @@ impl Sweep<'_> {
             unsafe {
                 for &offset in self.run_offsets {
                     let mut at = offset;
-                    for _ in 0..self.run_len / unroll(TRANSPOSED) {
+                    for _ in 0..self.run_len / unroll::<V>(TRANSPOSED) {
                         progress.prefetcher.turn(&mut cursor);
-                        accumulate(&mut sums, &rows, at, right);
-                        if !TRANSPOSED {
-                            accumulate(&mut sums, &rows, at + 1, right.add(width));
-                            accumulate(&mut sums, &rows, at + 2, right.add(2 * width));
-                            accumulate(&mut sums, &rows, at + 3, right.add(3 * width));
+                        // Spelled out, since the compiler will not unroll a loop this long.
+                        macro_rules! steps {
+                            ($($step:literal)*) => {$(
+                                if $step < unroll::<V>(TRANSPOSED) {
+                                    accumulate(&mut sums, &rows, at + $step, right.add($step * width));
+                                }
+                            )*};
                         }
-                        at += unroll(TRANSPOSED) * depth_stride;
-                        right = right.add(unroll(TRANSPOSED) * width);
+                        steps!(0 1 2 3 4 5 6 7);
+                        at += unroll::<V>(TRANSPOSED) * depth_stride;
+                        right = right.add(unroll::<V>(TRANSPOSED) * width);
                     }
-                    for _ in 0..self.run_len % unroll(TRANSPOSED) {
+                    for _ in 0..self.run_len % unroll::<V>(TRANSPOSED) {
                         accumulate(&mut sums, &rows, at, right);
                         at += depth_stride;
                         right = right.add(width);

@@ -3,6 +3,8 @@
 //! A caller opens a job, works on it, closes it, and waits only for the workers that joined in between. A worker that
 //! is asleep or descheduled therefore delays nobody: the others take its tasks.
 
+mod cores;
+
 use std::any::Any;
 use std::cell::UnsafeCell;
 use std::ops::Range;
@@ -13,6 +15,8 @@ use std::sync::{Mutex, OnceLock, PoisonError};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 use std::{hint, ptr};
+
+use cores::Whereabouts;
 
 /// The most threads that work on one job.
 pub(crate) const MAX_THREADS: usize = 256;
@@ -82,6 +86,7 @@ struct Seat {
     /// Unclaimed tasks: the start in the low half and the end in the high half.
     share: AtomicU64,
     parked: AtomicBool,
+    whereabouts: Whereabouts,
     thread: OnceLock<Thread>,
 }
 
@@ -153,6 +158,7 @@ impl Pool {
             self.start_workers(threads);
         }
         let seats = &self.seats[..threads];
+        seats[0].whereabouts.update();
         let boundary = |seat: usize| (tasks * seat as u64).div_ceil(threads as u64);
         for (index, seat) in seats.iter().enumerate() {
             seat.share.store(boundary(index) | boundary(index + 1) << 32, Relaxed);
@@ -210,7 +216,7 @@ impl Pool {
         let (seat, state) = (&self.seats[index], &self.board.state);
         seat.thread.get_or_init(thread::current);
         let seats_of = |state: u64| (state >> SEATS_SHIFT & JOINED_MASK) as usize;
-        let mut last_job = 0;
+        let (mut last_job, mut next_look) = (0, Instant::now());
         loop {
             let invites = |state: u64| {
                 state & OPEN != 0 && state >> JOB_SHIFT != last_job && index < seats_of(state)
@@ -222,6 +228,12 @@ impl Pool {
                     thread::park();
                 }
                 seat.parked.store(false, SeqCst);
+            }
+            // Before joining, so that nobody waits for the move.
+            if Instant::now() >= next_look {
+                let seats = &self.seats[..seats_of(state.load(Relaxed))];
+                next_look =
+                    seat.whereabouts.give_way(seats.iter().map(|seat| &seat.whereabouts), index);
             }
             if let Ok(joined) =
                 state.fetch_update(Acquire, Relaxed, |state| invites(state).then_some(state + 1))
