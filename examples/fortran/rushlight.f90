@@ -68,8 +68,6 @@ module rushlight
     end function
   end interface
 
-  private :: strlen
-
 contains
 
   ! Stops with rushlight's message unless the call succeeded.

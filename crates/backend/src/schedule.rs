@@ -38,6 +38,8 @@ pub struct Call {
     pub scalars: Vec<Expr>,
     pub results: Vec<Operand>,
     pub origin: Origin,
+    /// Each saved operator whose work the call does, for reports. It may be empty.
+    pub fused: Vec<Origin>,
     /// Floating-point operations, for profiles.
     pub flops: Size,
     /// Bytes read from the attributes, for profiles.
@@ -108,6 +110,7 @@ impl Call {
             scalars: Vec::new(),
             results,
             origin: origin.clone(),
+            fused: Vec::new(),
             flops: Size::ZERO,
             attribute_bytes: 0,
         }

@@ -4,13 +4,22 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use clap_complete::Shell;
 use rushlight::{Model, Options, Session};
 
-use crate::tensor_files;
+use crate::{progress, tensor_files};
+
+/// The end of a command's help.
+macro_rules! examples {
+    ($($line:literal),+ $(,)?) => {
+        concat!("Examples:", $("\n  rushlight ", $line),+)
+    };
+}
 
 /// Runs a PyTorch model as torch.export.save wrote it.
 #[derive(Parser)]
 #[command(name = "rushlight", version)]
+#[command(after_help = examples!("check model.pt2", "run model.pt2", "help run"))]
 pub struct Arguments {
     #[command(subcommand)]
     pub command: Command,
@@ -22,20 +31,52 @@ pub struct Arguments {
 #[derive(Subcommand)]
 pub enum Command {
     /// Run a model once
+    #[command(after_help = examples!(
+        "run model.pt2",
+        "run model.pt2 --inputs in.safetensors --output out.npz",
+        "run model.pt2 --input pixels=image.npy --input steps=3",
+    ))]
     Run(Run),
     /// Compute gradients for inputs and parameters
+    #[command(after_help = examples!(
+        "grad model.pt2 --wrt=x",
+        "grad model.pt2 --wrt=layer.weight --cotangents in.npz --output out.npz",
+    ))]
     Grad(Grad),
     /// Time a model
+    #[command(after_help = examples!(
+        "bench model.pt2 --threads 1 --runs 100",
+        "bench model.pt2 --profile",
+    ))]
     Bench(Bench),
     /// List every operator of a model that cannot run
+    #[command(after_help = examples!(
+        "check model.pt2",
+        "check model.pt2 --json",
+    ))]
     Check(ModelFlags),
     /// Show a model's inputs, outputs and weights, or its graph
+    #[command(after_help = examples!(
+        "inspect model.pt2",
+        "inspect model.pt2 --stage planned",
+        "inspect model.pt2 --html model.html",
+    ))]
     Inspect(Inspect),
     /// List the supported operators with their schemas
+    #[command(after_help = examples!(
+        "ops softmax",
+        "ops 'aten::linalg_*'",
+    ))]
     Ops {
         /// Part of a name, or a pattern with * and ?
         pattern: Option<String>,
     },
+    /// Print a script that completes commands and flags in a shell
+    #[command(after_help = examples!(
+        "completions bash > ~/.local/share/bash-completion/completions/rushlight",
+        "completions fish > ~/.config/fish/completions/rushlight.fish",
+    ))]
+    Completions { shell: Shell },
 }
 
 #[derive(Args)]
@@ -81,7 +122,7 @@ impl ModelFlags {
     }
 
     pub fn load(&self) -> Result<Model> {
-        Ok(Model::load_with(&self.path, self.options()?)?)
+        progress::while_waiting("Loading", || Ok(Model::load_with(&self.path, self.options()?)?))
     }
 
     pub fn session(&self, model: &Model) -> Result<Session> {
@@ -161,6 +202,11 @@ pub struct Inspect {
     /// Print the graph as it is after this stage
     #[arg(long)]
     pub stage: Option<Stage>,
+    /// Run the model, and write a page that shows its modules, graph, memory and profile
+    #[arg(long, value_name = "FILE", conflicts_with = "stage")]
+    pub html: Option<PathBuf>,
+    #[command(flatten, next_help_heading = "Inputs for --html")]
+    pub inputs: InputFlags,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -4,12 +4,15 @@ mod arguments;
 mod commands;
 mod excerpt;
 mod inputs;
+mod page;
+mod progress;
 mod tensor_files;
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
 
 use clap::Parser;
+use clap::builder::styling::AnsiColor;
 
 use arguments::{Arguments, Command};
 
@@ -30,6 +33,7 @@ pub fn command(words: Vec<OsString>) -> u8 {
         Command::Check(model) => commands::check::check(model, arguments.json, out),
         Command::Inspect(inspect) => commands::inspect::inspect(inspect, arguments.json, out),
         Command::Ops { pattern } => commands::ops::ops(pattern.as_deref(), arguments.json, out),
+        Command::Completions { shell } => commands::completions::completions(*shell, out),
     };
     match outcome {
         Ok(()) => 0,
@@ -42,7 +46,8 @@ pub fn command(words: Vec<OsString>) -> u8 {
             0
         }
         Err(error) => {
-            let _ = writeln!(std::io::stderr(), "error: {error:#}");
+            let red = AnsiColor::Red.on_default().bold();
+            let _ = writeln!(anstream::stderr(), "{red}error:{red:#} {error:#}");
             1
         }
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
-use rushlight::unstable::{self, Key, Leaf, Tree};
+use rushlight::unstable::{self, Key, Leaf, Origin, Tree};
 use rushlight::{Dimension, Port};
 
 use crate::errors::detached;
@@ -57,6 +57,13 @@ impl Model {
         detached(py, || unstable::probing(&self.0, names)).map(Model)
     }
 
+    /// The operator, module and source line of the node that gives this tensor.
+    fn origin(&self, py: Python<'_>, name: &str) -> PyResult<(Text, Text, Text)> {
+        let Origin { operator, module, source } = detached(py, || unstable::origin(&self.0, name))?;
+        let [operator, module] = [operator, module].map(|text| text.as_deref().map(String::from));
+        Ok((operator, module, source.map(|source| source.to_string())))
+    }
+
     fn session(&self, py: Python<'_>, sharing: Option<&Session>) -> PyResult<Session> {
         detached(py, || Session::new(&self.0, sharing))
     }
@@ -97,6 +104,8 @@ impl Model {
         Ok((nested(py, &call.signature.outputs)?, leaves(&call.outputs)))
     }
 }
+
+type Text = Option<String>;
 
 /// Each leaf's kind, and its value if it is a constant.
 type Leaves<'a> = Vec<(&'static str, Option<&'a str>)>;

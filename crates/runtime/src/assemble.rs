@@ -181,6 +181,7 @@ impl Assembler {
             scalars,
             results,
             origin,
+            fused,
             flops,
             attribute_bytes,
         } = call;
@@ -219,6 +220,7 @@ impl Assembler {
             scalars,
             variant,
             origin,
+            fused,
             flops,
             attribute_bytes,
         });
@@ -227,7 +229,10 @@ impl Assembler {
 
     /// `positions` says where each flat step went.
     fn finish(mut self, positions: &[usize]) -> Program {
-        for ((segment, _), lives) in std::mem::take(&mut self.pools) {
+        for ((segment, _), mut lives) in std::mem::take(&mut self.pools) {
+            for life in &mut lives {
+                (life.first, life.last) = (positions[life.first], positions[life.last]);
+            }
             let pool = Pool::new(self.new_region(), lives);
             self.program.segments[segment].pools.push(pool);
         }

@@ -10,11 +10,13 @@ mod bind;
 mod coalesce;
 mod flatten;
 mod machine;
+mod outline;
 mod parameters;
 mod placement;
 mod program;
 mod report;
 
 pub use machine::{Data, Fault, Given, Machine, Owned, Run};
+pub use outline::{Access, Outline, Residence};
 pub use program::Program;
 pub use report::{MemoryUse, StepReport};

@@ -45,6 +45,7 @@ pub(crate) struct Call {
     pub scalars: Range<usize>,
     pub variant: Arc<rushlight_schema::Schema>,
     pub origin: Origin,
+    pub fused: Vec<Origin>,
     pub flops: Size,
     pub attribute_bytes: usize,
 }

@@ -23,6 +23,7 @@ pub struct MemoryUse {
 
 /// Totals for one step since profiling began.
 pub struct StepReport {
+    pub position: usize,
     pub name: String,
     pub origin: Origin,
     pub time: Duration,
@@ -38,7 +39,7 @@ impl Machine {
     /// Work is counted at the sizes that each step last ran with.
     pub fn profile(&self) -> Vec<StepReport> {
         let tables = &self.bound.tables;
-        let report = |(step, &(time, count)): (&Step, &(Duration, usize))| {
+        let report = |(position, (step, &(time, count))): (usize, (&Step, &(Duration, usize)))| {
             let (name, origin, flops, bytes) = match *step {
                 Step::Call(index) => {
                     let call = &self.program.calls[index];
@@ -67,6 +68,7 @@ impl Machine {
                 _ => ("control".into(), Origin::default(), 0, 0),
             };
             (count > 0).then_some(StepReport {
+                position,
                 name,
                 origin,
                 time,
@@ -74,7 +76,13 @@ impl Machine {
                 bytes: bytes as f64 * count as f64,
             })
         };
-        self.program.steps.iter().zip(self.times.iter().flatten()).filter_map(report).collect()
+        self.program
+            .steps
+            .iter()
+            .zip(self.times.iter().flatten())
+            .enumerate()
+            .filter_map(report)
+            .collect()
     }
 
     pub fn memory_use(&mut self) -> MemoryUse {

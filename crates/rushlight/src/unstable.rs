@@ -2,11 +2,12 @@
 
 use std::path::Path;
 
+pub use rushlight_ir::Origin;
 use rushlight_ir::{self as ir, Number};
 pub use rushlight_ops::Unsupported;
 use rushlight_pt2::{Archive, InputKind, Program, Sample, WeightValue};
 pub use rushlight_pt2::{Key, Tree};
-pub use rushlight_runtime::{MemoryUse, StepReport};
+pub use rushlight_runtime::{Access, MemoryUse, Outline, Residence, StepReport};
 
 pub use crate::call::{Call, Leaf};
 use crate::{DType, Error, Model, Options, Outputs, Result, Session, Tensor, load};
@@ -139,6 +140,10 @@ pub fn memory_use(session: &mut Session) -> MemoryUse {
     session.machine.memory_use()
 }
 
+pub fn outline(session: &mut Session) -> Outline {
+    session.machine.outline()
+}
+
 pub fn start_profiling(session: &mut Session) {
     session.machine.start_profiling();
 }
@@ -167,6 +172,13 @@ pub fn program_name(model: &Model) -> &str {
 /// The model compiled again, with these tensors of the saved graph after its own outputs.
 pub fn probing(model: &Model, probes: Vec<String>) -> Result<Model> {
     Model::compile(model.0.archive.clone(), Options { probes, ..model.0.options.clone() })
+}
+
+/// That of the node of the saved graph that gives this tensor, if any does.
+pub fn origin(model: &Model, name: &str) -> Result<Origin> {
+    let nodes = load::read(&model.0.archive, &model.0.options)?.graph.nodes;
+    let node = nodes.into_iter().find(|node| crate::probe::tensors_of(node).any(|own| own == name));
+    Ok(node.map(|node| node.origin).unwrap_or_default())
 }
 
 pub fn input_error(message: impl std::fmt::Display) -> Error {

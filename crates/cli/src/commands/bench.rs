@@ -10,6 +10,7 @@ use serde_json::json;
 use super::profile::Profile;
 use crate::arguments::Bench;
 use crate::inputs::Inputs;
+use crate::progress::Runs;
 
 pub fn bench(flags: &Bench, json: bool, out: &mut impl Write) -> Result<()> {
     let started = Instant::now();
@@ -22,17 +23,20 @@ pub fn bench(flags: &Bench, json: bool, out: &mut impl Write) -> Result<()> {
     let mut inputs = Inputs::gather(&flags.inputs, &model)?;
     let mut outputs = Outputs::new();
     let mut session = flags.model.session(&model)?;
-    let mut time = |session: &mut Session, runs: u32| -> Result<Vec<f64>> {
+    let mut time = |what, session: &mut Session, runs: u32| -> Result<Vec<f64>> {
+        let mut progress = Runs::new(what, runs);
         let once = |_| {
             let started = Instant::now();
             session.run_into(inputs.by_position(), &mut outputs)?;
-            Ok(milliseconds_since(started))
+            let milliseconds = milliseconds_since(started);
+            progress.count_one();
+            Ok(milliseconds)
         };
         (0..runs).map(once).collect()
     };
-    let first_run_ms = time(&mut session, 1)?[0];
-    time(&mut session, flags.warmup)?;
-    let mut times = time(&mut session, flags.runs)?;
+    let first_run_ms = time("First run", &mut session, 1)?[0];
+    time("Warming up", &mut session, flags.warmup)?;
+    let mut times = time("Timing", &mut session, flags.runs)?;
     times.sort_by(f64::total_cmp);
     let median_ms = times[(times.len() - 1) / 2].midpoint(times[times.len() / 2]);
     let (min_ms, p95_ms) = (times[0], times[(times.len() * 95).div_ceil(100) - 1]);
@@ -43,7 +47,7 @@ pub fn bench(flags: &Bench, json: bool, out: &mut impl Write) -> Result<()> {
     let mut profile = None;
     if flags.profile {
         unstable::start_profiling(&mut session);
-        time(&mut session, flags.runs)?;
+        time("Profiling", &mut session, flags.runs)?;
         profile = Some(Profile::new(&unstable::profile(&session), flags.runs));
     }
 

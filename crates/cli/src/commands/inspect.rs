@@ -7,8 +7,17 @@ use rushlight::{Model, Port, unstable};
 use serde_json::{Value, json};
 
 use crate::arguments::{Inspect, Stage};
+use crate::page::page;
 
 pub fn inspect(flags: &Inspect, json: bool, out: &mut impl Write) -> Result<()> {
+    if let Some(path) = &flags.html {
+        unstable::tensor_file::replace(path, page(flags)?.as_bytes())?;
+        return if json {
+            Ok(writeln!(out, "{}", json!({"html": path.to_string_lossy()}))?)
+        } else {
+            Ok(())
+        };
+    }
     let Some(stage) = flags.stage else {
         let model = flags.model.load()?;
         return if json {

@@ -2,6 +2,7 @@
 
 pub mod bench;
 pub mod check;
+pub mod completions;
 pub mod grad;
 pub mod inspect;
 pub mod ops;

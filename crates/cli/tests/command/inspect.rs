@@ -36,6 +36,20 @@ fn each_stage_prints_its_own_graph() {
 }
 
 #[test]
+fn the_page_holds_the_profile_and_keeps_names_as_text() {
+    let folder = Folder::new();
+    folder.write("<i>.pt2", &folder.read("affine.pt2"));
+    assert_eq!(folder.succeeds("inspect <i>.pt2 --html page.html --input x=x.npy"), "");
+    let page = String::from_utf8(folder.read("page.html")).unwrap();
+    let (_, data) = page.split_once(r#"type="application/json">"#).unwrap();
+    let data: serde_json::Value = serde_json::from_str(data.split('<').next().unwrap()).unwrap();
+    assert_eq!(data["name"], "<i>.pt2");
+    let product = items(&data["steps"]).iter().find(|step| step["origin"]["module"] == "layer");
+    assert_eq!(product.unwrap()["flops"], 24.0);
+    folder.fails("inspect lookup.pt2 --html page.html", 1, &["no sample", "--inputs"]);
+}
+
+#[test]
 fn the_saved_graph_prints_even_if_it_cannot_run() {
     let folder = Folder::new();
     assert_mentions(&folder.succeeds("inspect custom.pt2 --stage saved"), &["studio::blur"]);

@@ -2,6 +2,7 @@
 
 mod bench;
 mod check;
+mod help;
 mod inputs;
 mod inspect;
 mod manual;

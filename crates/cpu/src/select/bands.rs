@@ -72,6 +72,7 @@ fn chained(run: &[Step], schedule: &mut Schedule) -> Step {
     images
         .for_each(|image| schedule.buffers[image.buffer] = Buffer::Temporary { bytes: Size::ZERO });
     Step::Call(Call {
+        fused: calls.iter().flat_map(|call| call.fused.clone()).collect(),
         flops: calls.iter().map(|call| call.flops.clone()).sum(),
         attribute_bytes: calls.iter().map(|call| call.attribute_bytes).sum(),
         ..call

@@ -1,7 +1,7 @@
 //! Folds elementwise nodes into the product before them.
 
 use rushlight_backend::Operand;
-use rushlight_ir::{DType, Function, Layout, Node, Op, Size};
+use rushlight_ir::{DType, Function, Layout, Node, Op, Origin, Size};
 use rushlight_kernels::Activation;
 
 use super::formula::activation;
@@ -17,6 +17,8 @@ pub struct Tail {
     pub bias: Option<Vec<f32>>,
     pub residual: Option<Operand>,
     pub activation: Activation,
+    /// Those of the nodes that it took.
+    pub origins: Vec<Origin>,
 }
 
 /// The other operand of a binary node, seen as the product's `[rows, columns]`.
@@ -44,7 +46,9 @@ impl Selector<'_> {
         let fits = |(position, operand): &(usize, Operand)| {
             self.extend(node, function, *position, operand).is_some()
         };
-        candidates.into_iter().find(fits).map(|(_, operand)| operand)
+        let (_, operand) = candidates.into_iter().find(fits)?;
+        self.open.get_mut(&operand.buffer)?.tail.origins.push(node.origin.clone());
+        Some(operand)
     }
 
     fn extend(

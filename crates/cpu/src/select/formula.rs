@@ -18,6 +18,8 @@ enum Term {
 pub struct Formula {
     pub ty: Type,
     pub origin: Origin,
+    /// Those of all the nodes that it computes.
+    pub fused: Vec<Origin>,
     /// No two are equal, and the last is the value.
     terms: Vec<Term>,
 }
@@ -104,12 +106,14 @@ impl Formula {
         Formula {
             ty: operand.ty(),
             origin: origin.clone(),
+            fused: Vec::new(),
             terms: vec![Term::Load(operand.clone())],
         }
     }
 
     pub fn constant(value: f32, ty: Type, origin: &Origin) -> Formula {
-        Formula { ty, origin: origin.clone(), terms: vec![Term::Constant(value.to_bits())] }
+        let terms = vec![Term::Constant(value.to_bits())];
+        Formula { ty, origin: origin.clone(), fused: Vec::new(), terms }
     }
 
     /// Gives `None` if the kernel could not hold so much.
@@ -119,7 +123,12 @@ impl Formula {
         ty: &Type,
         origin: &Origin,
     ) -> Option<Formula> {
-        let mut result = Formula { ty: ty.clone(), origin: origin.clone(), terms: Vec::new() };
+        let mut fused = Vec::new();
+        for earlier in operands.iter().flat_map(|operand| &operand.fused).chain([origin]) {
+            fused.extend((!fused.contains(earlier)).then(|| earlier.clone()));
+        }
+        let mut result =
+            Formula { ty: ty.clone(), origin: origin.clone(), fused, terms: Vec::new() };
         let mut positions = Vec::from_iter(operands.iter().map(|operand| result.include(operand)));
         let function = match function {
             Function::Not => {

@@ -187,7 +187,9 @@ impl Selector<'_> {
 
     fn call_product(&mut self, product: Product) {
         let Product { kind, mut inputs, result, depth, origin, tail } = product;
-        let Tail { factors, bias, residual, activation } = tail;
+        let Tail { factors, bias, residual, activation, origins } = tail;
+        let mut fused = [vec![origin.clone()], origins].concat();
+        fused.dedup();
         let finish = Finish { bias, has_residual: residual.is_some(), activation };
         inputs.extend(residual);
         let (cpu, flops) = (self.packer.cpu.clone(), result.layout.count() * depth * 2);
@@ -214,7 +216,7 @@ impl Selector<'_> {
                 )
             }
         };
-        self.push(Call { flops, attribute_bytes, ..call });
+        self.push(Call { fused, flops, attribute_bytes, ..call });
     }
 }
 

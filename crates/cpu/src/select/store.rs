@@ -128,7 +128,11 @@ impl Selector<'_> {
         let results = operands.split_off(operands.len() - 1);
         let kernel = Map { cpu: self.packer.cpu.clone(), expression: formula.expression() };
         let flops = place.layout.count() * formula.steps();
-        self.push(Call { flops, ..kernel.call(operands, results, &formula.origin) });
+        self.push(Call {
+            flops,
+            fused: formula.fused.clone(),
+            ..kernel.call(operands, results, &formula.origin)
+        });
     }
 }
 
