@@ -16,6 +16,7 @@ use crate::weights::{self, Freed, position_of};
 use crate::{Result, operators, routines};
 
 /// A module that still knows how its gradients flow.
+#[derive(Clone)]
 pub struct Differentiable {
     registry: Registry,
     module: Module,
