@@ -88,6 +88,12 @@ case(
     floats(1, 3, 4),
 )
 case(
+    "grid_bfloat16",
+    lambda x, grid: [F.grid_sample(x, grid, mode, "border") for mode in ("bilinear", "nearest")],
+    floats(1, 1, 2, 300, dtype=torch.bfloat16),
+    uniform(1, 2, 6, 2, low=-1, high=1, dtype=torch.bfloat16),
+)
+case(
     "grid_not_finite",
     lambda x, grid: [F.grid_sample(x, grid, "bilinear", e, False) for e in EDGES],
     floats(1, 1, 2, 2, 3),

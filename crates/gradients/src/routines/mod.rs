@@ -18,6 +18,8 @@ pub fn register(registry: &mut Registry) {
         ("reference::random_binomial", zero()),
         ("reference::next_after", Rule::new(next_after)),
         ("reference::log_cumulative_sum_exp", Rule::new(log_cumulative_sum_exp)),
+        ("reference::sum_bins", over_bins("reference::spread_bins")),
+        ("reference::spread_bins", over_bins("reference::sum_bins")),
         ("numerics::fourier", Rule::new(fourier)),
         ("numerics::distances", Rule::new(distances)),
         ("numerics::lu", by_columns(factors::lu)),
@@ -57,6 +59,14 @@ fn flag(s: &Step<'_, '_>, position: usize) -> bool {
 
 fn call<'b>(name: &str, inputs: &[Var<'b>], scalars: &[Expr], result: Type) -> Var<'b> {
     inputs[0].builder.kernel(name, inputs, scalars, vec![result])[0]
+}
+
+/// As in torchvision, the regions get no gradient.
+fn over_bins(adjoint: &'static str) -> Rule {
+    Rule::new(move |s| {
+        let inputs = [&[s.cotangent(0)], &s.inputs[1..]].concat();
+        Ok(vec![Some(call(adjoint, &inputs, &[], s.inputs[0].ty())), None, None, None])
+    })
 }
 
 fn next_after<'b>(s: &Step<'_, 'b>) -> Result<Shares<'b>> {

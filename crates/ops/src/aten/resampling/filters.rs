@@ -61,7 +61,7 @@ pub fn cubic_inner(distance: Var<'_>, slope: f64) -> Var<'_> {
 
 /// Keys's cubic from distance 1 to 2.
 pub fn cubic_outer(distance: Var<'_>, slope: f64) -> Var<'_> {
-    (distance - 1) * (distance - 2).square() * slope
+    ((distance * slope - 5.0 * slope) * distance + 8.0 * slope) * distance - 4.0 * slope
 }
 
 impl<'b> Stretch<'b> {

@@ -54,7 +54,9 @@ fn sampler<'b>(c: &Call<'b>) -> Result<(Sampler<'b>, Vec<Var<'b>>)> {
     let (sizes, last) = (spatial_sizes(x), grid.last_axis());
     let mut shape = grid.shape_with(0, x.size(0));
     shape[last] = sizes.len().into();
-    let grid = grid.cast(x.dtype()).conform(&shape);
+    // PyTorch rounds each step on the coordinates to the grid's dtype, except for cubics in a volume.
+    let is_wide = sizes.len() == 3 && interpolation == Interpolation::Cubic;
+    let grid = if is_wide { grid.widened() } else { grid }.conform(&shape);
     let (mut coordinates, mut scales) = (Vec::new(), Vec::new());
     for (axis, size) in sizes.iter().enumerate() {
         c.builder.require(Expr::less(0, size), "an empty image cannot be sampled", &[]);
@@ -63,7 +65,7 @@ fn sampler<'b>(c: &Call<'b>) -> Result<(Sampler<'b>, Vec<Var<'b>>)> {
         let scaled = (grid.select(last, sizes.len() - 1 - axis) + 1) * scale;
         let places = if at_centres { scaled } else { scaled - 0.5 };
         coordinates.push(if sizes.len() == 3 { finite(places, size, edges) } else { places });
-        scales.push(scale);
+        scales.push(scale.widened());
     }
     Ok((Sampler::new(channels_last(x), &coordinates, interpolation, edges), scales))
 }

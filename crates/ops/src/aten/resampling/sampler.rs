@@ -74,7 +74,8 @@ fn neighbours<'b>(
     interpolation: Interpolation,
     edges: Edges,
 ) -> Vec<Neighbour<'b>> {
-    let neighbour = |position: Var<'b>, weight, slope| {
+    let neighbour = |position: Var<'b>, weight: Var<'b>, slope: Var<'b>| {
+        let [position, weight, slope] = [position, weight, slope].map(Var::widened);
         let index = match edges {
             Edges::Zeros => position.where_(position.ge(0) & position.lt(size), size),
             _ => position.minimum(size - 1),
@@ -106,7 +107,7 @@ fn neighbours<'b>(
     }
     let below = inside.floor();
     let fraction = inside - below;
-    vec![neighbour(below, -fraction + 1, -slopes), neighbour(below + 1, fraction, slopes)]
+    vec![neighbour(below, -fraction + 1, -slopes), neighbour(below.widened() + 1, fraction, slopes)]
 }
 
 impl<'b> Sampler<'b> {
