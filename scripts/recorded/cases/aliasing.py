@@ -128,3 +128,25 @@ case(
     tensor([1, 3]),
     then=[(floats(5, 2), tensor([0, 5]))],
 )
+
+
+def sparsely(x: Tensor) -> Tensor:
+    x[1 :: x.shape[0] // 3] *= 2
+    return x[:: x.shape[0] // 2] * 1
+
+
+case(
+    "step_from_size",
+    sparsely,
+    floats(9, 2),
+    dynamic=[ROWS],
+    then=[(floats(14, 2),)],
+    decomposed=True,
+)
+case(
+    "tensor_of_sizes",
+    lambda x: torch.tensor([x.shape[0], 2 * x.shape[0]]),
+    floats(3),
+    dynamic=[ROWS],
+    then=[(floats(5),)],
+)

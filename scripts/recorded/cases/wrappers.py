@@ -6,8 +6,9 @@ from unittest.mock import patch
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn, vmap
-from torch._higher_order_ops import auto_functionalize
+from torch._higher_order_ops import auto_functionalize, invoke_quant_packed, invoke_subgraph
 from torch._higher_order_ops.hints_wrap import hints_wrapper
+from torch._higher_order_ops.map import map as map_rows
 from torch._higher_order_ops.out_dtype import out_dtype
 from torch._higher_order_ops.strict_mode import strict_mode
 from torch._prims.rng_prims import run_and_save_rng_state, run_with_rng_state
@@ -55,6 +56,8 @@ class Mixed(nn.Module):
 
 
 case("autocast", Mixed(), floats(1, 2, 3))
+case("invoke_subgraph", lambda x: invoke_subgraph(lambda x: (x.sin(),), "region", x), floats(3))
+case("invoke_quant", lambda x: invoke_quant_packed(lambda x: (x.sin(),), x), floats(3))
 
 
 def drawn_twice(x: Tensor) -> tuple[Tensor, Tensor]:
@@ -134,6 +137,11 @@ case(
     "vmap_movement",
     vmap(lambda x: (torch.cat([x.t(), x.diagonal()[None]]).cumsum(0), x.argmax(1), x.sort()[0])),
     floats(2, 3, 3),
+)
+case(
+    "vmap_in_a_loop",
+    lambda x: map_rows(lambda x: vmap(torch.sum)(vmap(vmap(torch.mul))(x, x)), x),
+    floats(2, 3, 4),
 )
 case("vmap_writes_its_rows", vmap(lambda x: x[1:].mul_(2) + 1, in_dims=1), floats(3, 2))
 case(

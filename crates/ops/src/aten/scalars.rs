@@ -17,6 +17,15 @@ pub fn register(table: &mut Table<'_>) {
     register_assertions(table);
     table.op("set.source_Tensor", |c| c.input().and(c.tensor("source")));
     table.op("set", |c| Ok(c.builder.full(c.input()?.dtype(), &[Size::ZERO], 0)));
+    // The nodes that use such a dtype have it written out.
+    table.general(
+        "promote_types result_type.Tensor result_type.Scalar result_type.Scalar_Tensor \
+         result_type.Scalar_Scalar",
+        |c| {
+            c.schema.arguments().iter().for_each(|argument| c.ignore(&[&argument.name]));
+            Ok(vec![Arg::None])
+        },
+    );
     table.multi("_print", |c| {
         let mut line = Line::new(c.builder);
         line.text(&c.string("s")?);

@@ -1,6 +1,6 @@
 //! Slices of one axis: as views, as updates and as gradients.
 
-use rushlight_ir::{Expr, Size, Var};
+use rushlight_ir::{Expr, Layout, Size, Var};
 
 use crate::Result;
 use crate::call::Call;
@@ -10,7 +10,10 @@ pub fn register(table: &mut Table<'_>) {
     table.op("slice.Tensor", |c| {
         let x = c.input()?;
         let (axis, start, length, step) = slice_range(c, x)?;
-        Ok(x.slice(axis, start, length, step))
+        Ok(match step.known_usize() {
+            Some(step) => x.slice(axis, start, length, step),
+            None => x.strided(spaced(x, axis, start, length, step)),
+        })
     });
     table.op("slice_scatter", |c| replace_slice(c, c.input()?, c.tensor("src")?));
     table.op("slice_backward", |c| replace_slice(c, c.zero_gradient("input_sizes")?, c.input()?));
@@ -37,7 +40,17 @@ pub fn register(table: &mut Table<'_>) {
 fn replace_slice<'b>(c: &Call<'b>, base: Var<'b>, part: Var<'b>) -> Result<Var<'b>> {
     let (axis, start, length, step) = slice_range(c, base)?;
     let part = part.cast(base.dtype()).expand(&base.shape_with(axis, length));
-    Ok(base.update_slice(axis, start, step, part))
+    Ok(match step.known_usize() {
+        Some(step) => base.update_slice(axis, start, step, part),
+        None => base.update_strided(&spaced(base, axis, start, part.size(axis), step), part, None),
+    })
+}
+
+/// A slice whose step is known only at run time.
+fn spaced(x: Var<'_>, axis: usize, start: Size, length: Size, step: Size) -> Layout {
+    let mut layout = Layout::contiguous(&x.shape()).sliced(axis, &start, &length, 1);
+    layout.strides[axis] = &layout.strides[axis] * step;
+    layout
 }
 
 fn replace_position<'b>(c: &Call<'b>, base: Var<'b>, part: Var<'b>) -> Result<Var<'b>> {
@@ -71,7 +84,7 @@ fn position_in(x: Var<'_>, axis: usize, index: Size) -> Size {
 pub fn clamp_slice(
     start: Option<Size>,
     end: Option<Size>,
-    step: usize,
+    step: impl Into<Size>,
     size: &Size,
 ) -> (Size, Size) {
     // An open end is saved as the largest integer, which would overflow in arithmetic.
@@ -85,12 +98,10 @@ pub fn clamp_slice(
     (start, length)
 }
 
-fn slice_range(c: &Call<'_>, x: Var<'_>) -> Result<(usize, Size, Size, usize)> {
-    let (axis, step) = (c.axis("dim", x.rank())?, c.count("step")?);
-    if step == 0 {
-        return Err("a slice's step must be positive".into());
-    }
+fn slice_range(c: &Call<'_>, x: Var<'_>) -> Result<(usize, Size, Size, Size)> {
+    let (axis, step) = (c.axis("dim", x.rank())?, c.size("step")?);
+    c.builder.require(Expr::less(0, &step), "the step {} is not positive", &[(&step).into()]);
     let (start, end) = (c.optional("start", Call::size)?, c.optional("end", Call::size)?);
-    let (start, length) = clamp_slice(start, end, step, &x.size(axis));
+    let (start, length) = clamp_slice(start, end, step.maximum(1), &x.size(axis));
     Ok((axis, start, length, step))
 }

@@ -11,6 +11,8 @@ use crate::call::wrap_axis;
 use crate::functionalize::alias::Alias;
 use crate::functionalize::scope::{Body, Named, Scope, flatten, name_of, read_by};
 
+const UNFINISHED: &str = "a vmap call does not end in the graph where it starts";
+
 #[derive(Clone, Copy, PartialEq)]
 enum Marker {
     /// `(count, randomness)`
@@ -41,7 +43,7 @@ pub fn is_marker(name: &str) -> bool {
 }
 
 pub fn starts_region(node: &Node) -> bool {
-    marker(node) == Some(Marker::Start)
+    marker(node).is_some_and(|marker| marker != Marker::End)
 }
 
 /// One call's nodes. Those of a call inside it count as ordinary.
@@ -50,12 +52,15 @@ struct Region<'b> {
     entering: Vec<&'b Node>,
     ordinary: Vec<&'b Node>,
     leaving: Vec<&'b Node>,
-    /// With both markers.
+    /// With the markers.
     length: usize,
 }
 
 impl<'b> Region<'b> {
     fn starting(nodes: &[&'b Node]) -> Result<Region<'b>> {
+        if marker(nodes[0]) != Some(Marker::Start) {
+            return Region::unmarked(nodes);
+        }
         let (mut region, mut depth) = (Region::default(), 0);
         for (position, &node) in nodes.iter().enumerate().skip(1) {
             match (marker(node), depth) {
@@ -69,7 +74,29 @@ impl<'b> Region<'b> {
                 }
             }
         }
-        Err("a vmap call does not end in the graph where it starts".into())
+        Err(UNFINISHED.into())
+    }
+
+    /// In a branch or loop body, export drops the markers at both ends. The levels remain.
+    fn unmarked(nodes: &[&'b Node]) -> Result<Region<'b>> {
+        let (mut region, own) = (Region::default(), level(nodes[0]));
+        for &node in nodes {
+            match marker(node).filter(|_| level(node) == own) {
+                Some(Marker::Leave) => region.leaving.push(node),
+                _ if !region.leaving.is_empty() => break,
+                Some(Marker::Enter) => region.entering.push(node),
+                _ => region.ordinary.push(node),
+            }
+            region.length += 1;
+        }
+        if region.leaving.is_empty() { Err(UNFINISHED.into()) } else { Ok(region) }
+    }
+}
+
+fn level(node: &Node) -> Option<i64> {
+    match input(node, if marker(node)? == Marker::Enter { 2 } else { 1 }) {
+        Ok(Argument::Number(level)) => level.as_int(),
+        _ => None,
     }
 }
 
@@ -123,7 +150,14 @@ pub fn lower_region<'b>(
 
     let body = Body { graph: scope.graph, inputs, nodes: region.ordinary, outputs: results };
     let row = Subgraph::lower(scope.builder, scope.context.clone(), &body, &operands)?;
-    let mut stacks = run_rows(scope, nodes[0], &row)?.into_iter();
+    let (count, randomness) = match (marker(nodes[0]), input(nodes[0], 1)?) {
+        (Some(Marker::Start), Argument::String(mode)) => (input(nodes[0], 0)?, &**mode),
+        _ if may_draw(&row.graph) => {
+            return Err("the file does not say whether the rows of this vmap call share their random numbers".into());
+        }
+        _ => (input(region.leaving.first().ok_or(MALFORMED)?, 2)?, ""),
+    };
+    let mut stacks = run_rows(scope, count, randomness, &row)?.into_iter();
     let targets = Vec::from_iter(defined_by(&region.leaving).chain(escaping));
     let mut values = Vec::new();
     for (position, output) in row.outputs.iter().enumerate() {
@@ -153,15 +187,15 @@ pub fn lower_region<'b>(
 }
 
 /// Gives the results stacked: from all rows at once where every primitive allows, else by a loop.
-fn run_rows<'b>(scope: &Scope<'b>, start: &Node, row: &Subgraph<'b>) -> Result<Vec<Var<'b>>> {
+fn run_rows<'b>(
+    scope: &Scope<'b>,
+    count: &Argument,
+    randomness: &str,
+    row: &Subgraph<'b>,
+) -> Result<Vec<Var<'b>>> {
     let builder = scope.builder;
-    let count: Size = scope
-        .evaluate(input(start, 0)?)?
-        .as_scalar()
-        .and_then(|count| count.as_size())
-        .ok_or(MALFORMED)?;
-    let randomness =
-        if let Argument::String(randomness) = input(start, 1)? { &**randomness } else { "" };
+    let count: Size =
+        scope.evaluate(count)?.as_scalar().and_then(|count| count.as_size()).ok_or(MALFORMED)?;
     let differ = Vec::from_iter(row.ports.iter().map(|port| port.role != Role::Whole));
     if row.written().any(|position| !differ[position]) {
         return Err("a function under vmap writes to a tensor that all rows share".into());
@@ -184,7 +218,7 @@ fn run_rows<'b>(scope: &Scope<'b>, start: &Node, row: &Subgraph<'b>) -> Result<V
 
 fn may_draw(graph: &Graph) -> bool {
     graph.nodes.iter().any(|node| match &node.op {
-        Op::Kernel(call) => call.has_effect,
+        Op::Kernel(call) => call.operator.starts_with("reference::random_"),
         op => op.subgraphs().iter().any(may_draw),
     })
 }
