@@ -14,3 +14,12 @@ install_packages() {
     "${as_root[@]}" apt-get update -qq
     "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$@"
 }
+
+# Puts on the PATH a Python that has the package, built for release, and all that its tests need.
+install_python_package() {
+    install_packages gcc libc6-dev python3 python3-venv
+    [[ -x $cache/python/bin/pip ]] || python3 -m venv "$cache/python"
+    export PATH=$cache/python/bin:$PATH PYTHONDONTWRITEBYTECODE=1
+    pip install --quiet -r python/requirements.txt
+    pip install --quiet --no-build-isolation --no-deps --force-reinstall .
+}

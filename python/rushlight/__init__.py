@@ -4,6 +4,7 @@ model = rushlight.load("encoder.pt2")
 result = model(input_ids=ids, attention_mask=mask)
 """
 
+from rushlight._compare import Departure, Report, compare
 from rushlight._errors import (
     Error,
     FileError,
@@ -19,6 +20,7 @@ from rushlight._results import Record
 __version__ = VERSION
 
 __all__ = [
+    "Departure",
     "Error",
     "FileError",
     "InputError",
@@ -26,8 +28,10 @@ __all__ = [
     "OutOfMemoryError",
     "Port",
     "Record",
+    "Report",
     "RunError",
     "Session",
     "UnsupportedError",
+    "compare",
     "load",
 ]

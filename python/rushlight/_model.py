@@ -54,7 +54,7 @@ class Session:
         sharing: Session | None = None,
     ) -> None:
         self._model, self._arguments, self._nest = model, arguments, nest
-        self._session = model.session(sharing._session if sharing else None)
+        self._session: _native.Session = model.session(sharing._session if sharing else None)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Takes and gives what the original module does.
@@ -99,7 +99,8 @@ class Model(Session):
 
     def __init__(self, source: str | bytes, options: dict[str, Any], torch_spec: Any) -> None:
         weights = [(name, _tensors.lend(value, name)) for name, value in options["weights"].items()]
-        native_options = _native.Options(**options | {"weights": weights})
+        lent: dict[str, Any] = {**options, "weights": weights}
+        native_options = _native.Options(**lent)
         if isinstance(source, bytes):
             self._path, model = None, _native.Model.from_bytes(source, native_options)
         else:

@@ -1,6 +1,7 @@
 """Exports small models for the tests. Expected values come from running them in PyTorch."""
 
 import io
+import re
 from pathlib import Path
 
 import numpy
@@ -48,3 +49,8 @@ def assert_same(actual, expected):
             torch.testing.assert_close(left, right, rtol=1e-4, atol=1e-5)
         else:
             assert left == right
+
+
+def samples(page, language):
+    """The code blocks of a page of the manual."""
+    return re.findall(rf"```{language}\n(.*?)```", (REPOSITORY / page).read_text(), re.DOTALL)

@@ -55,7 +55,7 @@ const tree = moduleTree(model);
 const totals = {
   Run: timeText(tree.ms),
   Steps: `${steps.length}`,
-  Arithmetic: scaled(sum(steps, (step) => step.flops ?? 0), ["FLOP", "kFLOP", "MFLOP", "GFLOP", "TFLOP"]),
+  FLOPs: scaled(sum(steps, (step) => step.flops ?? 0), ["", "k", "M", "G", "T"]),
   Weights: bytesText(tree.bytes),
   Arena: bytesText(model.arenaBytes),
   "Most alive": bytesText(model.peakLiveBytes),

@@ -1,0 +1,41 @@
+"""Runs the manual's samples. The cluster's test runs Ray's, and `.ci/checks/c` the C one."""
+
+import shlex
+import subprocess
+import sys
+
+import numpy
+import safetensors.numpy
+import torch
+from support import samples, saved
+from torch.export import Dim
+
+
+def test_the_python_page(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for sample in samples("docs/python.md", "python"):
+        if "import ray" not in sample:
+            exec(sample, names)
+    assert names["report"].nodes == 3 and len(names["results"]) == 8
+
+
+def test_the_command_line_page(tmp_path):
+    pixels = numpy.ones((2, 2), numpy.float32)
+    archive = saved(
+        lambda pixels, steps: pixels * steps,
+        torch.ones(2, 2),
+        5,
+        dynamic_shapes=[None, Dim.DYNAMIC],
+    )
+    (tmp_path / "model.pt2").write_bytes(archive)
+    numpy.save(tmp_path / "image.npy", pixels)
+    inputs = {"pixels": pixels, "steps": numpy.array(3)}
+    safetensors.numpy.save_file(inputs, tmp_path / "in.safetensors")
+    lines = "".join(samples("docs/command-line.md", "sh")).splitlines()
+    for line in lines:
+        subprocess.run(
+            f"{shlex.quote(sys.executable)} -m {line}", shell=True, cwd=tmp_path, check=True
+        )
+    assert (numpy.load(tmp_path / "out.npz")["0"] == 3).all()
+    assert (tmp_path / "model.html").exists()
