@@ -45,7 +45,9 @@ def test_a_photograph_is_classified(folder):
 @pytest.mark.parametrize("folder", ["search"], indirect=True)
 def test_a_sentence_is_found_by_its_meaning(folder):
     script, text = EXAMPLES / "search/search.py", EXAMPLES / "search/sentences.txt"
-    lines = run(sys.executable, script, folder, text, "my bike has a flat").stdout.splitlines()
+    lines = run(
+        sys.executable, script, folder, text, "How do I fix a bicycle puncture?"
+    ).stdout.splitlines()
     assert "inner tube" in lines[0]
 
 
