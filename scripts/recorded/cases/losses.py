@@ -75,7 +75,12 @@ gradients("binary", aten.binary_cross_entropy_backward, *uniform(4, 3))
 reduced("hinge", functional.hinge_embedding_loss, floats(4), SIGNS)
 reduced("ranking", partial(functional.margin_ranking_loss, margin=0.3), *floats(2, 4), SIGNS)
 reduced("cosine", partial(functional.cosine_embedding_loss, margin=-0.5), *floats(2, 4, 3), SIGNS)
-reduced("cosine_bytes", functional.cosine_embedding_loss, *ints(2, 4, 3, dtype=torch.uint8), SIGNS)
+reduced(
+    "cosine_bytes",
+    functional.cosine_embedding_loss,
+    *ints(2, 4, 3, dtype=torch.uint8),
+    SIGNS.byte(),
+)
 reduced("triplet", partial(functional.triplet_margin_loss, p=3, swap=True), *floats(3, 4, 2))
 reduced(
     "multi_margin",

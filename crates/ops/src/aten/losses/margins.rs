@@ -1,6 +1,6 @@
 //! Losses that ask for a margin between scores or distances.
 
-use rushlight_ir::{DType, Function, Message, Reduction, Size, Var};
+use rushlight_ir::{Function, Message, Reduction, Size, Var};
 
 use super::{spread, summarized};
 use crate::Result;
@@ -11,10 +11,10 @@ use crate::table::Table;
 
 pub fn register(table: &mut Table<'_>) {
     table.op("hinge_embedding_loss", |c| {
-        let (dtype, target) = (inexact(c.input()?.dtype()), c.tensor("target")?);
+        let (dtype, [is_alike, is_apart]) = (inexact(c.input()?.dtype()), signs(c)?);
         let x = c.input()?.cast(dtype).widened();
-        let (apart, label) = (hinge(-x + c.scalar("margin")?), target.cast(DType::F64));
-        summarized(c, apart.where_(label.differs(1), 0) + x.where_(label.differs(-1), 0), dtype)
+        let apart = hinge(-x + c.scalar("margin")?);
+        summarized(c, apart.replace(is_alike, 0) + x.replace(is_apart, 0), dtype)
     });
     table.op("margin_ranking_loss", |c| {
         // Integers wrap until they meet the margin.
@@ -55,18 +55,24 @@ fn hinge(x: Var<'_>) -> Var<'_> {
     x.replace(x.lt(0), 0)
 }
 
+/// Where the target is 1, and where it is -1 as its own dtype holds that.
+fn signs<'b>(c: &Call<'b>) -> Result<[Var<'b>; 2]> {
+    let equals = |sign: i64| c.aten("eq.Scalar", &[c.arg("target").clone(), sign.into()]);
+    Ok([equals(1)?, equals(-1)?])
+}
+
 fn cosine_embedding<'b>(c: &Call<'b>) -> Result<Var<'b>> {
     /// What PyTorch adds to each squared length.
     const GUARD: f64 = 1e-12;
-    let ([a, b], label) = (promoted_factors(c)?, c.tensor("target")?.cast(DType::F64));
+    let ([a, b], [is_alike, is_apart]) = (promoted_factors(c)?, signs(c)?);
     // Products wrap or overflow in the operands' own dtype.
     let dtype = inexact(a.dtype());
     let dot =
-        |x: Var<'b>, y: Var<'b>| (x * y).cast(dtype.compute()).sum(&[label.rank()]).cast(dtype);
+        |x: Var<'b>, y: Var<'b>| (x * y).cast(dtype.compute()).sum(&[is_alike.rank()]).cast(dtype);
     let [own, other] = [a, b].map(|side| dot(side, side) + GUARD);
     let cosine = (dot(a, b) / (own * other).sqrt()).widened();
     let (alike, apart) = (-cosine + 1, hinge(cosine - c.scalar("margin")?));
-    summarized(c, alike.where_(label.equals(1), 0) + apart.where_(label.equals(-1), 0), dtype)
+    summarized(c, alike.where_(is_alike, 0) + apart.where_(is_apart, 0), dtype)
 }
 
 fn triplet<'b>(c: &Call<'b>) -> Result<Var<'b>> {
