@@ -15,6 +15,9 @@ from rushlight._errors import Error, InputError
 from rushlight._model import load
 from rushlight._recording import Expected, Recording
 
+# Terms that cancel leave only rounding, which no share of the result would allow.
+_LEAST_MAGNITUDE = 1e-3
+
 
 def error_of(actual: torch.Tensor, expected: torch.Tensor) -> float:
     if (actual.dtype, actual.shape) != (expected.dtype, expected.shape):
@@ -22,17 +25,13 @@ def error_of(actual: torch.Tensor, expected: torch.Tensor) -> float:
     is_exact = not (expected.is_floating_point() or expected.is_complex())
     if expected.numel() == 0 or (is_exact and torch.equal(actual, expected)):
         return 0.0
-    # A difference this small is rounding, even in a tensor that is nearly zero.
-    noise = 0.0 if is_exact else min(torch.finfo(expected.dtype).eps, 1e-6)
     wide = torch.complex128 if expected.is_complex() else torch.float64
     actual, expected = actual.to(wide), expected.to(wide)
     is_same = (actual == expected) | (actual.isnan() & expected.isnan())
     differences = (actual - expected).abs().nan_to_num(math.inf, math.inf).masked_fill(is_same, 0)
     difference = max(differences.max().item(), float(is_exact))
     magnitude = expected.abs().nan_to_num(0, 0).max().item()
-    if difference <= noise and difference > 1e-3 * magnitude:
-        return 0.0
-    return difference / (magnitude or 1)
+    return difference / max(magnitude, _LEAST_MAGNITUDE)
 
 
 class Comparison:

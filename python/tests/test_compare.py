@@ -124,7 +124,7 @@ def test_bad_arguments_are_named(program):
         ([math.nan], [1.0], math.inf),
         ([1.0], [math.inf], math.inf),
         ([1.0, 1.0], [1.0], math.inf),
-        ([1e-9], [0.0], 0),
+        ([2**-30], [0.0], 2**-30 / 1e-3),
         ([2**60 + 1], [2**60], 2**-60),
     ],
 )

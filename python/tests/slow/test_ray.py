@@ -28,6 +28,8 @@ def ray():
         patch.setenv("RAY_USAGE_STATS_ENABLED", "0")
         # On any system, this keeps the cluster on loopback. Ray reads it on import.
         patch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
+        # Workers would lower their own priority, and starve on a busy machine.
+        patch.setenv("RAY_worker_niceness", "0")
         import ray
 
         assert ray.util.get_node_ip_address() == "127.0.0.1"
