@@ -21,6 +21,9 @@ pub struct MayAlias;
 /// Marks an operator whose lowering reads [`Call::backing`].
 pub struct ReadsStrides;
 
+/// Marks an operator for whose first result tracing may record more axes than running gives.
+pub struct HasSpuriousAxes;
+
 /// Registers lowerings. `names` are separated by spaces, as in `"add.Tensor relu"`, and are ATen's
 /// unless they have a namespace.
 pub struct Table<'r> {
@@ -75,6 +78,10 @@ impl<'r> Table<'r> {
     /// Says that these operators need the storage under their first argument.
     pub fn reads_strides(&mut self, names: &str) {
         full_names(names).for_each(|name| _ = self.registry.attach(name, ReadsStrides));
+    }
+
+    pub fn has_spurious_axes(&mut self, names: &str) {
+        full_names(names).for_each(|name| _ = self.registry.attach(name, HasSpuriousAxes));
     }
 
     fn insert(&mut self, names: &str, lowering: Lowering) {

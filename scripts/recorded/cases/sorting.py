@@ -60,3 +60,8 @@ case(
     then=[(ints(6, 2),), (torch.ones(6, 2, dtype=torch.long),)],
 )
 case("unique_empty", lambda x: x.unique(return_inverse=True, return_counts=True), floats(0))
+case(
+    "consecutive_on_the_last_axis",
+    lambda x: x.unique_consecutive(return_counts=True, dim=-1),
+    tensor([[1, 1, 2, 2], [0, 0, 0, 3]]),
+)

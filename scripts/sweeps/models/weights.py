@@ -64,7 +64,7 @@ def randomise(model: nn.Module) -> None:
         for name, weight in layer.named_parameters(recurse=False):
             if not weight.is_floating_point():
                 continue
-            if weight.dim() > 1:
+            if weight.dim() > 1 and name != "gain":
                 is_filter = isinstance(layer, _ConvNd)
                 variance = 2 / weight[0].numel() if is_filter else 1 / weight.shape[-1]
                 pattern = torch.empty(PERIOD).uniform_(-1, 1) * (3 * variance) ** 0.5

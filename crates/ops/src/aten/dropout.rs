@@ -3,7 +3,7 @@
 use rushlight_ir::{DType, Size, Var};
 
 use super::activation::SELU_DEPTH;
-use super::pointwise::promoted;
+use super::pointwise::in_floats;
 use super::random::coins;
 use crate::Result;
 use crate::call::Call;
@@ -32,7 +32,7 @@ pub fn register(table: &mut Table<'_>) {
     });
     table.op("native_dropout_backward _masked_scale", |c| {
         let (mask, scale) = (c.tensor("mask")?, c.scalar("scale")?);
-        promoted(c, |[grad]| grad * mask.cast(grad.dtype()) * scale)
+        in_floats(c, |[grad]| grad * mask.cast(grad.dtype()) * scale)
     });
 }
 

@@ -9,6 +9,7 @@ use super::alias::Alias;
 use super::higher_order::{self, Site, vmap};
 use super::{History, LowerError, Result, python};
 use crate::call::Arg;
+use crate::table::HasSpuriousAxes;
 
 /// What a name stands for.
 #[derive(Clone)]
@@ -147,7 +148,27 @@ impl<'b> Scope<'b> {
                 _ => {}
             }
         }
+        if let (Some(&output), Some(Named::Tensor(alias))) = (outputs.first(), results.first())
+            && self.is_misrecorded(node, output, alias.read()?)
+        {
+            let value = alias.read()?;
+            self.learn_sizes(self.recorded(output).map_or(&[], |meta| &meta.layout.shape), value);
+            self.names.extend(name_of(output).map(|name| (name, Named::fresh(value))));
+            return self.define_all(&outputs[1..], results.split_off(1));
+        }
         self.define_all(&outputs, results)
+    }
+
+    fn is_misrecorded(&self, node: &Node, output: &Argument, value: Var<'b>) -> bool {
+        self.recorded(output).is_some_and(|meta| meta.layout.shape.len() > value.rank())
+            && self.schema_of(&node.target).is_ok_and(|schema| {
+                self.context.registry.find::<HasSpuriousAxes>(schema.full_name()).is_some()
+            })
+    }
+
+    fn learn_sizes(&mut self, recorded: &[Size], value: Var<'b>) {
+        let pairs = recorded.iter().zip(value.shape());
+        pairs.for_each(|(size, own)| self.learn(size.as_symbol(), own.into()));
     }
 
     /// `outputs` are the saved names of the results, flattened.
@@ -290,10 +311,7 @@ impl<'b> Scope<'b> {
             return Err("sparse tensors are not supported".into());
         }
         let ty = value.ty();
-        recorded
-            .iter()
-            .zip(&ty.shape)
-            .for_each(|(size, own)| self.learn(size.as_symbol(), own.into()));
+        self.learn_sizes(recorded, value);
         let adopt =
             |(size, own): (&Size, &Size)| self.translate(size).unwrap_or_else(|| own.clone());
         let conformed = value.conform(&Vec::from_iter(recorded.iter().zip(&ty.shape).map(adopt)));

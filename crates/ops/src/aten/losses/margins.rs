@@ -10,6 +10,8 @@ use crate::promotion::inexact;
 use crate::table::Table;
 
 pub fn register(table: &mut Table<'_>) {
+    // Tracing gives an unbatched sample's loss a batch axis.
+    table.has_spurious_axes("multilabel_margin_loss multilabel_margin_loss_forward");
     table.op("hinge_embedding_loss", |c| {
         let (dtype, [is_alike, is_apart]) = (inexact(c.input()?.dtype()), signs(c)?);
         let x = c.input()?.cast(dtype).widened();

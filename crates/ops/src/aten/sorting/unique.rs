@@ -8,6 +8,8 @@ use crate::call::{Arg, Call};
 use crate::table::Table;
 
 pub fn register(table: &mut Table<'_>) {
+    // With `dim=-1`, tracing repeats the input's axes after the right ones.
+    table.has_spurious_axes("unique_consecutive unique_dim unique_dim_consecutive");
     table.multi("_unique", |c| Ok(unique(c, true)?[..2].into()));
     table.multi("_unique2 unique_dim", |c| Ok(unique(c, true)?.into()));
     table.multi("unique_consecutive unique_dim_consecutive", |c| Ok(unique(c, false)?.into()));
