@@ -8,6 +8,7 @@ import numpy
 import torch
 from torch.export.graph_signature import OutputKind
 from torch.fx import Node
+from torch.utils.dlpack import from_dlpack
 
 from rushlight import _native, _recording, _tensors
 from rushlight._compare import Departure, Report
@@ -134,7 +135,7 @@ def _kept(value: Any) -> Any:
     """A flat input, as a torch tensor or as the Python value that it is."""
     if isinstance(value, numpy.ndarray):
         return torch.from_numpy(value.copy())
-    return value if value is None or _is_number(value) else torch.from_dlpack(value)
+    return value if value is None or _is_number(value) else from_dlpack(value)
 
 
 def _is_number(value: object) -> bool:

@@ -55,7 +55,7 @@ class Recording(Interpreter):
         self._uninitialised: list[torch.UntypedStorage] = []
 
         saved, given = {**program.state_dict, **program.constants}, iter(inputs)
-        flat = []
+        flat: list[Any] = []
         for spec in program.graph_signature.input_specs:
             if spec.kind == InputKind.TOKEN:
                 flat.append(torch.empty(0))

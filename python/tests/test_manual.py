@@ -7,8 +7,11 @@ import sys
 import numpy
 import safetensors.numpy
 import torch
-from support import samples, saved
+from support import assert_same, exported, module_of, samples, saved
 from torch.export import Dim
+from torch.export.pt2_archive._package import package_pt2
+
+import rushlight
 
 
 def test_the_python_page(tmp_path, monkeypatch):
@@ -39,3 +42,21 @@ def test_the_command_line_page(tmp_path):
         )
     assert (numpy.load(tmp_path / "out.npz")["0"] == 3).all()
     assert (tmp_path / "model.html").exists()
+
+
+def test_the_samples_that_export(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model, x = torch.nn.Linear(3, 2).requires_grad_(False), torch.randn(4, 3)
+    names = {"torch": torch, "model": model, "example_inputs": (x,)}
+    for sample in samples("README.md", "python")[:1] + samples("docs/files.md", "python"):
+        exec(sample, names)
+        assert_same(rushlight.load("model.pt2")(x), model(x))
+        (tmp_path / "model.pt2").unlink()
+
+    program = exported(lambda x: x + 1, x)
+    names |= {"model": module_of(lambda x: x * 2), "x": x, "package_pt2": package_pt2}
+    names |= {"prefill": program, "decode": program}
+    for sample in samples("docs/programs.md", "python"):
+        exec(sample, names)
+    assert_same(rushlight.load(names["program"])(x[:1]), x[:1] * 2)
+    assert_same(rushlight.load("decoder.pt2", program="decode")(x), x + 1)
