@@ -9,6 +9,7 @@ EXEMPT = {
     "to_sparse-*": "it gives a sparse tensor",
     "as_strided.partial_views-*": "it reads storage outside its input, which a file cannot carry",
     "matrix_exp-*float16": "PyTorch's answer is garbage in 16 bits, even for the identity matrix",
+    "special.bessel_*-float64": "PyTorch's answer is up to 1e-6 away from SciPy's",
 }
 
 # PyTorch's gradients of these contradict finite differences.

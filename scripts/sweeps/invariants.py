@@ -68,6 +68,16 @@ def top(
     return both if sorted else [values.sort(dim).values for values in both]
 
 
+def ordering(
+    result: Any, x: Tensor, dim: int = -1, descending: bool = False, stable: bool = False
+) -> Any:
+    """Equal elements may come in any order, unless the sort is stable."""
+    if stable:
+        return result
+    *values, indices = [result] if isinstance(result, Tensor) else result
+    return *values, selected(x, dim, indices), indices.sort(dim).values
+
+
 INVARIANTS: dict[str, Callable[..., Any]] = {
     "linalg.svd": singular_triples,
     "svd": legacy_singular_triples,
@@ -80,4 +90,6 @@ INVARIANTS: dict[str, Callable[..., Any]] = {
     "nanmedian": selection(0),
     "mode": selection(0),
     "topk": top,
+    "sort": ordering,
+    "argsort": ordering,
 }

@@ -41,6 +41,8 @@ pub struct Backing<'b> {
     pub root: Var<'b>,
     pub root_layout: Layout,
     pub layout: Layout,
+    /// Whether the tensor is a conjugated or negated view of the storage.
+    pub changes_signs: bool,
 }
 
 /// Arguments are read by their names in the schema. One that differs from its default and is

@@ -150,3 +150,17 @@ case(
     dynamic=[ROWS],
     then=[(floats(5),)],
 )
+case(
+    "strides_over_another_dtype",
+    lambda z: (
+        z.imag.as_strided((2,), (3,)) * 1,
+        z.view(torch.int32).as_strided((2,), (1,), 3) * 1,
+    ),
+    floats(4, dtype=torch.cfloat),
+)
+case(
+    "strides_over_a_conjugate",
+    lambda z: z.conj().as_strided((2,), (2,)) * 1,
+    floats(4, dtype=torch.cfloat),
+    refused="resolve_conj",
+)

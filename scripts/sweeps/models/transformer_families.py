@@ -51,14 +51,17 @@ OWN_SETTINGS: dict[str, dict[str, Any]] = {
     },
     "deepseek_v2": LATENT_ATTENTION,
     "deepseek_v3": LATENT_ATTENTION,
+    "funnel": {"block_sizes": [1, 1], "d_head": 8, "architectures": ["FunnelModel"]},
     "gpt_neo": {"attention_types": [[["global", "local"], 1]], "window_size": 4},
     "hubert": WAVEFORM,
     "jamba": {"attn_layer_period": 2, "attn_layer_offset": 1, "use_mamba_kernels": False},
     "lfm2": {"full_attn_idxs": [1]},
     "mamba2": {"num_heads": 8, "n_groups": 2, "chunk_size": 8},
+    "mobilebert": {"intra_bottleneck_size": 16},
     "modernbert": {"local_attention": 4},
     # In bfloat16 a near tie may choose either expert, so this one uses them all.
     "olmoe": {"num_experts_per_tok": 4},
+    "pegasus_x": {"block_size": 4, "num_global_tokens": 2},
     "qwen3_next": HYBRID,
     "recurrent_gemma": {"num_hidden_layers": 3},
     "segformer": {
@@ -66,8 +69,10 @@ OWN_SETTINGS: dict[str, dict[str, Any]] = {
         "depths": [1, 1, 1, 1],
         "num_attention_heads": [1, 2, 5, 8],
     },
+    "sew": WAVEFORM,
     "speech_to_text": {"input_feat_per_channel": 16, "conv_channels": 32},
     "swin": SWIN,
+    "swinv2": SWIN,
     "switch_transformers": {"num_sparse_encoder_layers": 1, "num_sparse_decoder_layers": 1},
     "wav2vec2": WAVEFORM,
     "wav2vec2-conformer": WAVEFORM,
@@ -103,25 +108,32 @@ Inputs = tuple[Callable[[int, int], dict[str, Tensor]], ...]
 DECODERS = """
     bloom codegen cohere falcon gemma gemma2 gemma3_text glm4 gpt2 gpt_bigcode gpt_neo gpt_neox gptj
     granite llama mistral mpt olmo2 opt phi phi3 qwen2 qwen3 smollm3 stablelm starcoder2
+    bitnet ctrl diffllama doge xglm
 """
 EXPERTS = """
     deepseek_v2 deepseek_v3 glm4_moe gpt_oss granitemoe llama4_text mixtral olmoe phimoe qwen2_moe
-    qwen3_moe
+    qwen3_moe ernie4_5_moe jetmoe minimax
 """
 STATE_SPACE = "bamba falcon_mamba jamba lfm2 mamba mamba2 qwen3_next recurrent_gemma rwkv"
 ENCODERS = """
     albert bert convbert deberta-v2 distilbert electra fnet modernbert mpnet roberta roformer xlnet
+    canine funnel mobilebert nystromformer squeezebert xlm yoso
 """
-ENCODER_DECODERS = "bart blenderbot longt5 m2m_100 marian mt5 pegasus switch_transformers t5"
+ENCODER_DECODERS = """
+    bart blenderbot longt5 m2m_100 marian mt5 nllb-moe pegasus pegasus_x prophetnet
+    switch_transformers t5
+"""
 # The class that builds these families, and what makes their inputs.
 KINDS: list[tuple[str, str, Inputs]] = [
     (DECODERS + EXPERTS + STATE_SPACE, "AutoModelForCausalLM", (text,)),
     (ENCODERS, "AutoModel", (text,)),
     (ENCODER_DECODERS, "AutoModelForSeq2SeqLM", (text, prompt)),
     ("beit convnext dinov2 segformer swin vit yolos", "AutoModel", (pictures,)),
+    ("dinov3_vit dpt swinv2", "AutoModel", (pictures,)),
+    ("wav2vec2-bert", "AutoModel", (sound("input_features", 20, 160),)),
     ("clip siglip", "AutoModel", (text, pictures)),
     (
-        "data2vec-audio hubert wav2vec2 wav2vec2-conformer wavlm",
+        "data2vec-audio hubert sew wav2vec2 wav2vec2-conformer wavlm",
         "AutoModel",
         (sound("input_values", 400),),
     ),

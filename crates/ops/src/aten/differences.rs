@@ -59,8 +59,11 @@ fn trapezoids<'b>(c: &Call<'b>, total: fn(Var<'b>, usize) -> Var<'b>) -> Result<
         None => c.arg("dx").clone(),
     };
     let dtype = inexact(result_type([&y.into(), &widths])?);
-    let [left, right] = neighbours(y.cast(dtype.compute()), axis);
-    Ok((total((left + right) * operand(c, &widths, dtype.compute())?, axis) / 2).cast(dtype))
+    // With integer positions, the doubled areas wrap as integers do.
+    let exact = if c.has("x") { result_type([&y.into(), &widths])? } else { dtype }.compute();
+    let [left, right] = neighbours(y.cast(exact), axis);
+    let doubled = ((left + right) * operand(c, &widths, exact)?).cast(dtype.compute());
+    Ok((total(doubled, axis) / 2).cast(dtype))
 }
 
 fn operand<'b>(c: &Call<'b>, value: &Arg<'b>, dtype: DType) -> Result<Var<'b>> {

@@ -96,6 +96,13 @@ impl<'b> Alias<'b> {
             .try_fold(root.clone(), |layout, (op, shape)| op.view_layout(&layout, shape))
     }
 
+    /// Whether a conjugation or negation lies between the storage and this tensor.
+    pub fn changes_signs(&self) -> bool {
+        let first = self.views.as_deref().and_then(|views| views.before.as_deref());
+        let mut stages = std::iter::successors(first, |(views, _)| views.before.as_deref());
+        stages.any(|(_, how)| how.changes_signs())
+    }
+
     pub fn outlives_call(&self) -> bool {
         self.storage.outlives_call
     }

@@ -218,7 +218,7 @@ impl<'b> Scope<'b> {
         // An offset that depends on data is recorded as a symbol that nothing defines.
         let layout =
             self.translate_layout(&alias.layout).or_else(|| alias.laid_over(&root_layout))?;
-        Some(Backing { root, root_layout, layout })
+        Some(Backing { root, root_layout, layout, changes_signs: alias.changes_signs() })
     }
 
     fn inner_tensor(&self, inputs: &[(String, Argument)]) -> Result<Vec<Named<'b>>> {

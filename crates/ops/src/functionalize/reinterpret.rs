@@ -37,6 +37,11 @@ impl<'b> Reinterpretation<'b> {
         Some(Reinterpretation { registry: call.registry, operator, inverse, dtype })
     }
 
+    /// Whether the view's elements differ from those in the storage.
+    pub fn changes_signs(&self) -> bool {
+        self.operator == self.inverse && self.operator != "view.dtype"
+    }
+
     pub fn read(&self, base: Var<'b>) -> Result<Var<'b>> {
         self.apply(self.operator, base, Arg::DType(self.dtype))
     }

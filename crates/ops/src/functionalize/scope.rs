@@ -148,17 +148,23 @@ impl<'b> Scope<'b> {
                 _ => {}
             }
         }
-        if let (Some(&output), Some(Named::Tensor(alias))) = (outputs.first(), results.first())
-            && self.is_misrecorded(node, output, alias.read()?)
+        if let (Some(output), Some(Named::Tensor(first))) = (outputs.first(), results.first())
+            && self.is_misrecorded(node, output, first.read()?)
         {
-            let value = alias.read()?;
-            self.learn_sizes(self.recorded(output).map_or(&[], |meta| &meta.layout.shape), value);
-            self.names.extend(name_of(output).map(|name| (name, Named::fresh(value))));
-            return self.define_all(&outputs[1..], results.split_off(1));
+            for (&output, result) in outputs.iter().zip(results) {
+                if let (Some(meta), Some(value)) =
+                    (self.recorded(output), result.read()?.as_tensor())
+                {
+                    self.learn_sizes(&meta.layout.shape, value);
+                    self.names.extend(name_of(output).map(|name| (name, Named::fresh(value))));
+                }
+            }
+            return Ok(());
         }
         self.define_all(&outputs, results)
     }
 
+    /// Whether tracing made a known mistake, which spoils its record of the later results too.
     fn is_misrecorded(&self, node: &Node, output: &Argument, value: Var<'b>) -> bool {
         self.recorded(output).is_some_and(|meta| meta.layout.shape.len() > value.rank())
             && self.schema_of(&node.target).is_ok_and(|schema| {

@@ -3,6 +3,7 @@
 use rushlight_ir::{Expr, Layout, Reduction, Size, Var};
 use rushlight_pt2::MemoryFormat;
 
+use super::dtypes::reinterpret;
 use crate::Result;
 use crate::call::{Arg, Backing, Call};
 use crate::table::Table;
@@ -46,17 +47,27 @@ fn backing<'c, 'b>(c: &'c Call<'b>) -> Result<&'c Backing<'b>> {
     let backing = c.backing.as_ref().filter(|backing| backing.root_layout.is_dense());
     let backing = backing
         .ok_or("the storage under this tensor has gaps, or a layout that the file does not give")?;
-    if backing.root.dtype() != c.input()?.dtype() {
-        return Err("the storage under this tensor has another dtype".into());
+    if backing.changes_signs {
+        return Err("this tensor is a conjugated view; call resolve_conj() on it first".into());
     }
     Ok(backing)
 }
 
+/// The offset of the storage's root, in elements of the first argument's dtype.
+fn root_offset(c: &Call<'_>) -> Result<Size> {
+    let Backing { root, root_layout, .. } = backing(c)?;
+    let (bytes, width) = (&root_layout.offset * root.dtype().size(), c.input()?.dtype().size());
+    let is_aligned = Expr::equal(bytes.modulo(width), 0);
+    c.builder.require(is_aligned, "the storage starts in the middle of an element", &[]);
+    Ok(bytes.floor_div(width))
+}
+
 /// The storage under the first argument in memory order, and that argument's place in it.
 fn storage_under<'b>(c: &Call<'b>) -> Result<(Var<'b>, Layout)> {
-    let Backing { root, root_layout, layout } = backing(c)?;
-    let own = Layout { offset: &layout.offset - &root_layout.offset, ..layout.clone() };
-    Ok((root.permute(&root_layout.order()), own))
+    let (Backing { root, root_layout, layout, .. }, dtype) = (backing(c)?, c.input()?.dtype());
+    let own = Layout { offset: &layout.offset - root_offset(c)?, ..layout.clone() };
+    let storage = root.permute(&root_layout.order());
+    Ok((if dtype == root.dtype() { storage } else { reinterpret(storage.flatten(), dtype) }, own))
 }
 
 /// The view of [`storage_under`] that the arguments describe.
@@ -66,7 +77,7 @@ fn described_view(c: &Call<'_>, own: &Layout) -> Result<Layout> {
         return Err("a view needs one stride for each size".into());
     }
     let offset = match c.optional("storage_offset", Call::size)? {
-        Some(offset) => offset - &backing(c)?.root_layout.offset,
+        Some(offset) => offset - root_offset(c)?,
         None => own.offset.clone(),
     };
     Ok(Layout { shape, strides, offset })
