@@ -13,7 +13,8 @@ from rushlight._errors import (
     RunError,
     UnsupportedError,
 )
-from rushlight._model import Model, Port, Session, load
+from rushlight._gradients import Tape, Trainer
+from rushlight._model import Gradient, Model, Port, Session, load
 from rushlight._native import VERSION
 from rushlight._results import Record
 
@@ -23,6 +24,7 @@ __all__ = [
     "Departure",
     "Error",
     "FileError",
+    "Gradient",
     "InputError",
     "Model",
     "OutOfMemoryError",
@@ -31,6 +33,8 @@ __all__ = [
     "Report",
     "RunError",
     "Session",
+    "Tape",
+    "Trainer",
     "UnsupportedError",
     "compare",
     "load",

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 from rushlight import _native, _results, _tensors
 from rushlight._arguments import Arguments
 from rushlight._errors import Error, InputError
+from rushlight._gradients import Names, Tape, Trainer, graph_names, listed
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -90,7 +91,33 @@ class Session:
         self._session.reset()
 
 
-class Model(Session):
+class _Differentiable(Session):
+    def tape(self, wrt: Names, outputs: Names = "0", *, seed: int | None = None) -> Tape:
+        """Gradients in two calls, for cotangents that depend on the result.
+
+        Args:
+            wrt: Inputs as the caller writes them, and the dotted names of weights.
+            outputs: The names of the outputs that take cotangents.
+            seed: As for `Model.session`.
+        """
+        wrt = listed(wrt)
+        own = graph_names(self._arguments, wrt)
+        gradients = {
+            f"grad.{leaf.path}": f"grad.{leaf.graph_name}" for leaf in self._arguments.leaves
+        }
+        names = {name: gradients.get(name, name) for name in listed(outputs)}
+        tape = _native.Tape(self._model, own, list(names.values()), _checked_seed(seed))
+        return Tape(tape, self._arguments, self._nest, wrt, names)
+
+
+class Gradient(_Differentiable):
+    """From `Model.gradient`. A call gives the model's result, and a dict of gradients.
+
+    Its `tape` gives second derivatives, from cotangents for the outputs named `grad.NAME`.
+    """
+
+
+class Model(_Differentiable):
     """A compiled model, from `load`. Call it like the original module.
 
     Threads that call it run side by side, unless it has state. It pickles as its path and options,
@@ -135,6 +162,66 @@ class Model(Session):
             session._session.seed(_whole_number("seed", seed, 0, 2**64 - 1))
         return session
 
+    def gradient(self, wrt: Names) -> Gradient:
+        """Compiles the model together with the gradient of the sum of its first output.
+
+        Args:
+            wrt: Inputs as the caller writes them, and the dotted names of weights.
+        """
+        names, count, nest = listed(wrt), len(self._model.outputs()), self._nest
+
+        def with_gradients(outputs: list[Any]) -> Any:
+            return nest(outputs[:count]), dict(zip(names, outputs[count:], strict=True))
+
+        model = self._model.differentiate(graph_names(self._arguments, names))
+        return Gradient(model, self._arguments, with_gradients)
+
+    def trainer(
+        self,
+        optimizer: str,
+        learning_rate: float,
+        *,
+        parameters: Names | None = None,
+        loss: str | None = None,
+        weight_decay: float | None = None,
+        momentum: float | None = None,
+        betas: tuple[float, float] | None = None,
+        epsilon: float | None = None,
+        loss_scale: float | None = None,
+        growth_interval: int = 2000,
+        seed: int | None = None,
+    ) -> Trainer:
+        """Starts fine-tuning from this model's weights.
+
+        Args:
+            optimizer: `sgd` or `adamw`. Settings that are left out have PyTorch's defaults.
+            parameters: The dotted names of the weights to train. The default is every parameter.
+            loss: `cross_entropy` or `mse`, between the first output and a `target`. Without one,
+                the first output is the loss.
+            loss_scale: Starts dynamic loss scaling from this scale.
+            growth_interval: How many clean steps in a row double the scale.
+            seed: As for `session`.
+        """
+        settings: dict[str, object] = {
+            "optimizer": optimizer,
+            "learning_rate": learning_rate,
+            "parameters": None if parameters is None else listed(parameters),
+            "loss": loss,
+            "weight_decay": weight_decay,
+            "momentum": momentum,
+            "betas": betas,
+            "epsilon": epsilon,
+            "loss_scale": loss_scale,
+            "growth_interval": _whole_number("growth_interval", growth_interval, 1, 2**32 - 1),
+            "seed": _checked_seed(seed),
+        }
+        return Trainer(_native.Trainer(self._model, settings), self._arguments, loss is not None)
+
+    @property
+    def parameter_names(self) -> list[str]:
+        """The dotted names of the parameters."""
+        return self._model.parameter_names()
+
     @property
     def inputs(self) -> list[Port]:
         """The inputs, flattened."""
@@ -151,6 +238,10 @@ class Model(Session):
 
     def __repr__(self) -> str:
         return f"<rushlight.Model({self._arguments}) from {self._path or 'memory'}>"
+
+
+def _checked_seed(seed: int | None) -> int | None:
+    return None if seed is None else _whole_number("seed", seed, 0, 2**64 - 1)
 
 
 def _whole_number(name: str, value: object, least: int, most: int) -> int:

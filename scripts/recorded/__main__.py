@@ -19,6 +19,7 @@ from scripts.closure import Closure, tensors_in
 from scripts.portable import REPOSITORY, packaged
 from scripts.recorded import cases
 from scripts.recorded.declare import Call, Case, Fails, declared
+from scripts.recorded.gradients import derivatives
 
 FIXTURES = REPOSITORY / "crates/cli/tests/recorded"
 SCALAR_DTYPES = {bool: torch.bool, int: torch.int64, float: torch.float64}
@@ -75,6 +76,10 @@ class Fixture:
             None if bytes_of(x) == old else self.store(x, values)
             for x, old in zip(inputs, before, strict=True)
         ]
+        if case.gradients:
+            wrt, orders = derivatives(fresh_module(case), fresh_inputs(call), case.gradients)
+            stored = [[list(map(self.store, tensors)) for tensors in order] for order in orders]
+            entry |= {"wrt": wrt, "derivatives": stored}
         return entry | {"outputs": [self.store(x, values) for x in results], "written": written}
 
     def add(self, case: Case) -> None:

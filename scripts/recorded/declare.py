@@ -31,6 +31,7 @@ class Case:
     dynamic: Any
     decomposed: bool
     refused: str | None
+    gradients: int
 
 
 declared: list[Case] = []
@@ -47,6 +48,7 @@ def case(
     then: Sequence[Call] = (),
     fails: str | None = None,
     refused: str | None = None,
+    gradients: int = 0,
 ) -> None:
     """Declares that a function or module must give PyTorch's results, and write what it writes.
 
@@ -60,12 +62,13 @@ def case(
     then:       More calls in the same session, each a tuple of all the arguments or a `Fails`.
     fails:      The first call raises in PyTorch, and must fail at run time with this word.
     refused:    Loading the program must fail with this word.
+    gradients:  Also records derivatives up to this order, for float inputs and parameters.
     """
     if not re.fullmatch(r"[\w.-]+", name) or any(name == other.name for other in declared):
         raise ValueError(f"{name!r} is taken, or is not made of letters, digits and `_.-`")
     calls = [arguments if fails is None else Fails(fails, *arguments), *then]
     declared.append(
-        Case(name, function, calls, tolerance, shape_only, dynamic, decomposed, refused)
+        Case(name, function, calls, tolerance, shape_only, dynamic, decomposed, refused, gradients)
     )
     # Editing one case then changes the inputs of the next at most.
     torch.manual_seed(zlib.crc32(name.encode()))

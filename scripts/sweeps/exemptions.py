@@ -13,7 +13,11 @@ EXEMPT = {
 }
 
 # PyTorch's gradients of these contradict finite differences.
-EXEMPT_GRADIENTS = {}
+EXEMPT_GRADIENTS = {
+    "as_strided_scatter-*": "PyTorch passes a gradient to elements that were overwritten",
+    "cholesky_inverse-*": "PyTorch gives a gradient to the triangle that is not read",
+    "cholesky_solve-*": "PyTorch gives a gradient to the triangle that is not read",
+}
 
 # Only the dtypes and shapes of these are compared, as for any call that draws random numbers.
 UNINITIALISED = ["empty", "empty_*", "new_empty*", "resize_", "resize_as_"]

@@ -101,7 +101,11 @@ def judge_alone(shared: list[Verdict], options: argparse.Namespace) -> list[Verd
 
 def judge(options: argparse.Namespace) -> bool:
     own, shared = list[Verdict](), list[Verdict]()
-    cases = [case for case in cached_cases(options) if not exemption(case.name.rpartition("-")[0])]
+    cases = [
+        case
+        for case in cached_cases(options)
+        if not exemption(case.name.rpartition("-")[0], options.gradients)
+    ]
     for verdict in judge_all(cases, options):
         stopped = verdict.outcome in ("refused", "crashed") and len(verdict.case["samples"]) > 1
         (shared if stopped and not options.quick else own).append(verdict)

@@ -87,6 +87,17 @@ typedef struct RushlightOptions RushlightOptions;
 // One caller's working memory, state and outputs. One thread at a time may use it.
 typedef struct RushlightSession RushlightSession;
 
+// Runs a model and keeps what its gradients need. One thread at a time may use it.
+typedef struct RushlightTape RushlightTape;
+
+// One argument of a run.
+typedef struct RushlightInput {
+  // It may have any strides. Null leaves out an input that export fixed.
+  const DLTensor *tensor;
+  // 0, or `RUSHLIGHT_WRITABLE`.
+  uint32_t flags;
+} RushlightInput;
+
 // An input or an output. It belongs to its model, and later releases may add fields at the end.
 typedef struct RushlightPort {
   // An input's name in the exported graph, or an output's position: "0", "1" and so on.
@@ -105,20 +116,57 @@ typedef struct RushlightPort {
   bool is_written;
 } RushlightPort;
 
-// One argument of a run.
-typedef struct RushlightInput {
-  // It may have any strides. Null leaves out an input that export fixed.
-  const DLTensor *tensor;
-  // 0, or `RUSHLIGHT_WRITABLE`.
-  uint32_t flags;
-} RushlightInput;
-
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
 
 // The library's version, such as "0.1.0".
 const char *rushlight_version(void);
+
+// Makes a model that also computes the gradient for each input or weight that `wrt` names.
+//
+// It takes the model's inputs, and then a cotangent for each output that `cotangents` names. With
+// none, it differentiates the sum of the first output. It gives the model's outputs, and then the
+// gradients. It can be differentiated again.
+enum RushlightStatus rushlight_model_differentiate(const struct RushlightModel *model,
+                                                   const char *const *wrt,
+                                                   size_t wrt_count,
+                                                   const char *const *cotangents,
+                                                   size_t cotangent_count,
+                                                   struct RushlightModel **derived);
+
+// As `rushlight_model_differentiate`, for cotangents that come after the outputs are known.
+enum RushlightStatus rushlight_tape_new(const struct RushlightModel *model,
+                                        const char *const *wrt,
+                                        size_t wrt_count,
+                                        const char *const *cotangents,
+                                        size_t cotangent_count,
+                                        struct RushlightTape **tape);
+
+// Frees a tape, its outputs and its gradients. Null is ignored.
+void rushlight_tape_free(struct RushlightTape *tape);
+
+// Runs the model as `rushlight_session_run` does, and forgets any earlier run.
+enum RushlightStatus rushlight_tape_forward(struct RushlightTape *tape,
+                                            const struct RushlightInput *inputs,
+                                            size_t count);
+
+// Computes the gradients at the last forward pass, from a cotangent for each output that
+// `rushlight_tape_new` named, in that order. It may be called again with others.
+enum RushlightStatus rushlight_tape_backward(struct RushlightTape *tape,
+                                             const DLTensor *cotangents,
+                                             size_t count);
+
+// Describes an output of the last forward pass. It lasts until the next one returns.
+enum RushlightStatus rushlight_tape_output(struct RushlightTape *tape,
+                                           size_t position,
+                                           DLTensor *tensor);
+
+// Describes a gradient of the last backward pass, by its position in `wrt`. It lasts until the next
+// one returns.
+enum RushlightStatus rushlight_tape_gradient(struct RushlightTape *tape,
+                                             size_t position,
+                                             DLTensor *tensor);
 
 // Loads a file that `torch.export.save` wrote. `options` may be null. The file stays mapped, so
 // while the model or a session of it lives, replace the file only by renaming another over it.
@@ -151,6 +199,15 @@ enum RushlightStatus rushlight_model_output_count(const struct RushlightModel *m
 enum RushlightStatus rushlight_model_output(const struct RushlightModel *model,
                                             size_t position,
                                             const struct RushlightPort **port);
+
+// The number of parameters.
+enum RushlightStatus rushlight_model_parameter_count(const struct RushlightModel *model,
+                                                     size_t *count);
+
+// The dotted name of one of them. It belongs to the model.
+enum RushlightStatus rushlight_model_parameter_name(const struct RushlightModel *model,
+                                                    size_t position,
+                                                    const char **name);
 
 // The number of buffers, parameters and constants that the model writes to.
 enum RushlightStatus rushlight_model_state_count(const struct RushlightModel *model, size_t *count);

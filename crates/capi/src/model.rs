@@ -16,6 +16,7 @@ pub struct RushlightModel {
     inputs: Vec<Described>,
     outputs: Vec<Described>,
     state_names: Vec<CString>,
+    parameter_names: Vec<CString>,
 }
 
 /// An input or an output. It belongs to its model, and later releases may add fields at the end.
@@ -66,6 +67,7 @@ impl RushlightModel {
             inputs: model.inputs().iter().map(Described::new).collect(),
             outputs: model.outputs().iter().map(Described::new).collect(),
             state_names: model.state_names().map(c_string).collect(),
+            parameter_names: model.parameter_names().map(c_string).collect(),
             model,
         }
     }
@@ -157,6 +159,27 @@ pub extern "C" fn rushlight_model_output(
 ) -> RushlightStatus {
     describe(model, (port, "port"), |model| {
         Ok(&raw const at(&model.outputs, position, "output")?.port)
+    })
+}
+
+/// The number of parameters.
+#[unsafe(no_mangle)]
+pub extern "C" fn rushlight_model_parameter_count(
+    model: Option<&RushlightModel>,
+    count: Option<&mut MaybeUninit<usize>>,
+) -> RushlightStatus {
+    describe(model, (count, "count"), |model| Ok(model.parameter_names.len()))
+}
+
+/// The dotted name of one of them. It belongs to the model.
+#[unsafe(no_mangle)]
+pub extern "C" fn rushlight_model_parameter_name(
+    model: Option<&RushlightModel>,
+    position: usize,
+    name: Option<&mut MaybeUninit<*const c_char>>,
+) -> RushlightStatus {
+    describe(model, (name, "name"), |model| {
+        Ok(at(&model.parameter_names, position, "parameter")?.as_ptr())
     })
 }
 

@@ -215,6 +215,44 @@ static void state_is_read_set_and_shared(void) {
   rushlight_model_free(model);
 }
 
+// The model is `x` times [[1, -1], [10, 0], [100, 2]], plus a bias.
+static void gradients_come_in_one_call_or_two(void) {
+  RushlightModel *model, *derived;
+  RushlightSession *session;
+  RushlightTape *tape;
+  const char *wrt[] = {"x", NULL}, *outputs[] = {"0"};
+  size_t count;
+  SUCCEEDS(rushlight_model_load("affine.pt2", NULL, &model));
+  SUCCEEDS(rushlight_model_parameter_count(model, &count));
+  SUCCEEDS(rushlight_model_parameter_name(model, 0, &wrt[1]));
+  REQUIRE(count == 2 && !strcmp(wrt[1], "layer.weight"));
+  FAILS(rushlight_model_differentiate(model, outputs, 1, NULL, 0, &derived), INPUT, "layer.bias");
+  SUCCEEDS(rushlight_model_differentiate(model, wrt, 2, NULL, 0, &derived));
+  SUCCEEDS(rushlight_tape_new(model, wrt, 2, outputs, 1, &tape));
+  SUCCEEDS(rushlight_session_new(derived, &session));
+  rushlight_model_free(derived);
+  rushlight_model_free(model);
+
+  float values[] = {1, 2, 3};
+  int64_t shape[] = {1, 3};
+  DLTensor x = tensor_of(values, kDLFloat, 32, 2, shape), output, gradient;
+  SUCCEEDS(run_on(session, x, 0));
+  SUCCEEDS(rushlight_session_output(session, 2, &gradient));
+  REQUIRE(element(session, 0) == 321.5 && ((float *)gradient.data)[2] == 102);
+
+  RushlightInput input = {&x, 0};
+  FAILS(rushlight_tape_output(tape, 0, &output), INPUT, "until");
+  SUCCEEDS(rushlight_tape_forward(tape, &input, 1));
+  SUCCEEDS(rushlight_tape_output(tape, 0, &output));
+  FAILS(rushlight_tape_backward(tape, &x, 1), INPUT, "cotangent.0");
+  FAILS(rushlight_tape_backward(tape, NULL, 0), INPUT, "takes 1");
+  SUCCEEDS(rushlight_tape_backward(tape, &output, 1));
+  SUCCEEDS(rushlight_tape_gradient(tape, 1, &gradient));
+  REQUIRE(gradient.ndim == 2 && ((float *)gradient.data)[5] == 5 * 3);
+  rushlight_tape_free(tape);
+  rushlight_session_free(session);
+}
+
 int main(void) {
   ports_are_described();
   inputs_have_any_strides();
@@ -223,6 +261,7 @@ int main(void) {
   bad_files_and_null_handles_are_refused();
   options_reach_the_model();
   state_is_read_set_and_shared();
+  gradients_come_in_one_call_or_two();
   printf("rushlight %s passed\n", rushlight_version());
   return 0;
 }

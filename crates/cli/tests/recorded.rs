@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use rushlight::{Complex, DType, Model, Options, Outputs, Session, Tensor};
+use rushlight::{Complex, DType, Gradient, Model, Options, Outputs, Session, Tensor};
 use serde_json::Value;
 use zip::ZipArchive;
 
@@ -152,11 +152,49 @@ impl Family {
         if let Some(word) = case["refused"].as_str() {
             return require_failure(model, word);
         }
-        let mut session = model?.session()?;
+        let model = model?;
+        let mut session = model.session()?;
         session.seed(0);
         for (index, call) in items(&case["calls"]).iter().enumerate() {
             self.replay_call(&mut session, call, case["tolerance"].as_f64())
+                .and_then(|()| self.replay_derivatives(&model, call, case["tolerance"].as_f64()))
                 .with_context(|| format!("call {index}"))?;
+        }
+        Ok(())
+    }
+
+    /// Each order differentiates the one before, with a cotangent for every inexact output.
+    fn replay_derivatives(&self, model: &Model, call: &Value, limit: Option<f64>) -> Result<()> {
+        let Some(orders) = call["derivatives"].as_array() else { return Ok(()) };
+        let name = |own| {
+            Value::as_u64(own).map_or(own.as_str(), |at| Some(model.inputs()[at as usize].name()))
+        };
+        let wrt = Vec::from_iter(items(&call["wrt"]).iter().filter_map(name));
+        let tensors =
+            |entries: &[Value]| entries.iter().map(|x| self.tensor(x)).collect::<Result<Vec<_>>>();
+        let (mut earlier, mut given) = (model.clone(), items(&call["inputs"]).to_vec());
+        for (order, recorded) in (1..).zip(orders) {
+            let is_inexact =
+                |dtype| DTYPES.iter().any(|own| Some(own.0) == dtype && own.1.is_some());
+            let outputs = earlier.outputs().iter().filter(|port| is_inexact(port.dtype()));
+            let outputs = Vec::from_iter(outputs.map(|port| port.name()));
+            let gradient = Gradient::new(&wrt).cotangents(&outputs).without_outputs();
+
+            let mut tape = earlier.tape(&gradient)?;
+            let names = earlier.inputs().iter().map(|port| port.name());
+            tape.forward(names.zip(&mut tensors(&given)?))?;
+            let later = tape.backward(outputs.iter().zip(&tensors(items(&recorded[0]))?))?;
+
+            earlier = earlier.differentiate(&gradient)?;
+            given.extend_from_slice(items(&recorded[0]));
+            let mut at_once = Outputs::new();
+            earlier.session()?.run_into(&mut tensors(&given)?, &mut at_once)?;
+            for ((name, got), entry) in
+                [at_once, later].iter().flat_map(|all| all.iter().zip(items(&recorded[1])))
+            {
+                self.compare(got, entry, limit)
+                    .with_context(|| format!("order {order}, {name}"))?;
+            }
         }
         Ok(())
     }

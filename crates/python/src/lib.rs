@@ -3,6 +3,7 @@
 mod arrays;
 mod capsules;
 mod errors;
+mod gradients;
 mod model;
 mod results;
 mod session;
@@ -14,6 +15,8 @@ mod _native {
 
     use pyo3::prelude::*;
 
+    #[pymodule_export]
+    use crate::gradients::{Tape, Trainer};
     #[pymodule_export]
     use crate::model::{Model, Options};
     #[pymodule_export]

@@ -6,7 +6,7 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyBytes;
 use rushlight::unstable::{self, Key, Leaf, Origin, Tree};
-use rushlight::{Dimension, Port};
+use rushlight::{Dimension, Gradient, Port};
 
 use crate::errors::detached;
 use crate::session::Session;
@@ -62,6 +62,14 @@ impl Model {
         let Origin { operator, module, source } = detached(py, || unstable::origin(&self.0, name))?;
         let [operator, module] = [operator, module].map(|text| text.as_deref().map(String::from));
         Ok((operator, module, source.map(|source| source.to_string())))
+    }
+
+    fn differentiate(&self, py: Python<'_>, wrt: Vec<String>) -> PyResult<Model> {
+        detached(py, || self.0.differentiate(&Gradient::new(wrt))).map(Model)
+    }
+
+    fn parameter_names(&self) -> Vec<&str> {
+        self.0.parameter_names().collect()
     }
 
     fn session(&self, py: Python<'_>, sharing: Option<&Session>) -> PyResult<Session> {

@@ -2,6 +2,7 @@
 
 mod bench;
 mod check;
+mod grad;
 mod help;
 mod inputs;
 mod inspect;

@@ -12,6 +12,8 @@ use crate::calls::{
     BatchedProduct, Convolution, Finish, Operator, PackedProduct, UnpackedConvolution,
 };
 
+const LONG_ROW: i64 = 512;
+
 /// A product that fills one dense buffer.
 pub struct Product {
     kind: Kind,
@@ -106,6 +108,12 @@ impl Selector<'_> {
         let columns = &ty.shape[ty.rank() - 1];
         let shape =
             |rows: &Size, columns: &Size| [&batch[..], &[rows.clone(), columns.clone()]].concat();
+        // The kernel copies rows that are not contiguous, and of long ones too few to share a panel.
+        if depth.hint() > LONG_ROW
+            && self.order(left).last() != Some(&(self.graph.ty(left).rank() - 1))
+        {
+            self.row_major(left);
+        }
         let inputs = vec![
             self.reshaped(left, &shape(&rows, &depth)),
             self.reshaped(right, &shape(&depth, columns)),

@@ -8,7 +8,7 @@ use crate::primitives::shared_among_equals;
 use crate::{Result, Shares};
 
 pub fn register(table: &mut Table<'_>) {
-    table.rule("median nanmedian", |c| {
+    table.rule("max min median nanmedian", |c| {
         let x = c.input()?;
         all([shared_among_equals(c.cotangent(0), x, c.results[0], &Vec::from_iter(0..x.rank()))])
     });

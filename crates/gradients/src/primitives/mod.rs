@@ -4,6 +4,7 @@ mod attention;
 mod control;
 mod elementwise;
 mod movement;
+mod pools;
 mod products;
 mod reductions;
 mod rows;
@@ -38,7 +39,7 @@ pub fn shares<'b>(s: &Step<'_, 'b>) -> Result<Shares<'b>> {
         Op::Convolution { window, groups } => {
             s.each(|position| Ok(Some(products::convolution(s, window, *groups, position))))
         }
-        Op::Pool { reduction, window } => only(reductions::pool(s, *reduction, window)?),
+        Op::Pool { reduction, window } => pools::shares(s, *reduction, window),
         &Op::Softmax { log } => only(rows::softmax(s, log)),
         Op::Normalize { centered, epsilon, weight, bias } => {
             Ok(rows::normalize(s, *centered, epsilon, [*weight, *bias]))

@@ -1,7 +1,6 @@
-//! Reductions, scans and pools.
+//! Reductions and scans.
 
-use rushlight_ir::{Reduction, Var, Window, layout};
-use rushlight_ops::windows::{max_positions, spread_sums};
+use rushlight_ir::{Reduction, Var, layout};
 
 use crate::{Result, Step};
 
@@ -11,7 +10,9 @@ pub fn reduce<'b>(s: &Step<'_, 'b>, reduction: Reduction, axes: &[usize]) -> Var
     match reduction {
         Reduction::Sum => g.expand(&x.shape()),
         Reduction::Product => g.widened() * product_of_others(x.widened(), axes).conjugate(),
-        Reduction::Max | Reduction::Min => shared_among_equals(g, x, y, axes),
+        Reduction::Max | Reduction::Min => {
+            shared_among_equals(g, x, y, axes).replace(y.is_nan(), f64::NAN)
+        }
     }
 }
 
@@ -48,18 +49,4 @@ pub fn scan<'b>(s: &Step<'_, 'b>, reduction: Reduction, axis: usize) -> Result<V
             x.filled(0).scatter_along(axis, latest, g, Some(Reduction::Sum))
         }
     })
-}
-
-/// The first of equal elements takes a window's gradient.
-pub fn pool<'b>(s: &Step<'_, 'b>, reduction: Reduction, window: &Window) -> Result<Var<'b>> {
-    let (x, y, g) = (s.inputs[0], s.results[0], s.cotangent(0).widened());
-    let positions = match reduction {
-        Reduction::Sum => return Ok(spread_sums(g, window, &x.shape()[2..])),
-        Reduction::Max => max_positions(x, y, window),
-        Reduction::Min => max_positions(-x, -y, window),
-        Reduction::Product => return s.no_gradient(),
-    };
-    let [zeros, positions, g] =
-        [x.widened().filled(0), positions, g].map(|own| own.merge(2..x.rank()));
-    Ok(zeros.scatter_along(2, positions, g, Some(Reduction::Sum)).reshape(&x.shape()))
 }

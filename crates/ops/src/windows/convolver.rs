@@ -67,15 +67,21 @@ impl Convolver {
     /// The adjoint in the weight.
     pub fn weight_gradient<'b>(&self, x: Var<'b>, gradient: Var<'b>) -> Var<'b> {
         let (axes, counts) = (self.window.axes(), spatial_sizes(gradient));
-        let by_tap = if x.size(1) == self.groups && gradient.size(1) == self.groups {
+        let (filters, channels) = (gradient.size(1), x.size(1).floor_div(&self.groups));
+        let shape = [&[filters.clone(), channels.clone()], &self.window.size[..]].concat();
+        if x.size(1) == self.groups && filters == self.groups {
             let factors = (0..axes).fold(channels_last(gradient), |x, _| x.unsqueeze(1 + axes));
-            (self.window.patches(x, &counts, 0.0) * factors).sum(&Vec::from_iter(0..=axes))
-        } else {
-            let sums = self.window_rows(x, &counts).transposed().matmul(self.pixel_rows(gradient));
-            sums.transpose(0, 1).cast(x.dtype())
-        };
-        let channels = [x.size(1).floor_div(&self.groups), gradient.size(1)];
-        let by_tap = by_tap.reshape(&[&self.window.size[..], &channels].concat());
-        by_tap.permute(&Vec::from_iter([axes + 1, axes].into_iter().chain(0..axes)))
+            let terms = self.window.patches(x, &counts, 0.0) * factors;
+            return terms.sum(&Vec::from_iter(0..=axes)).move_axis(axes, 0).reshape(&shape);
+        }
+        let rows = self.pixel_rows(gradient).transposed();
+        // The taps must get behind the channels: in the patches or in the result, whichever is smaller.
+        if rows.size(2).hint() <= rows.size(1).hint() {
+            let patches = self.window.patches(x, &counts, 0.0).move_axis(2 * axes + 1, axes + 1);
+            let columns = self.by_group(patches.merge(0..axes + 1).merge(1..axes + 2), 1);
+            return rows.matmul(columns.transpose(0, 1)).cast(x.dtype()).reshape(&shape);
+        }
+        let sums = rows.matmul(self.window_rows(x, &counts)).cast(x.dtype());
+        channels_first(sums.reshape(&[&[filters], &self.window.size[..], &[channels]].concat()))
     }
 }

@@ -2,8 +2,10 @@
 
 mod calls;
 mod decoding;
+mod gradients;
 mod loading;
 mod refusals;
 mod state;
 mod support;
 mod tensors;
+mod training;
