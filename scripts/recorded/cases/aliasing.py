@@ -164,3 +164,10 @@ case(
     floats(4, dtype=torch.cfloat),
     refused="resolve_conj",
 )
+
+
+def inquisitive(x: Tensor) -> Tensor:
+    return x * (1 + x.is_set_to(x + 1) + torch.can_cast(x.dtype, torch.int64)) + torch._cast_Int(x)
+
+
+case("questions", inquisitive, floats(3) * 9)

@@ -84,6 +84,7 @@ def scaled(a: Tensor, b: Tensor, rows: Tensor, columns: Tensor) -> list[Tensor]:
         torch._scaled_mm(a, b, one, one, columns[0], out_dtype=torch.float32),
         torch._scaled_mm(a, b, rows, columns, out_dtype=torch.bfloat16),
         torch._scaled_mm(a, b, one * 64, one * 64),
+        torch._scaled_mm(a, b, one * 999, one * 999, out_dtype=torch.float8_e5m2),
         F.scaled_mm(a, b, one, whole, one, whole),
     ]
 

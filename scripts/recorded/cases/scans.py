@@ -43,3 +43,4 @@ case(
     floats(2, 5),
     uniform(5).cumsum(0),
 )
+case("trapezoid_wraps", torch.trapezoid, *(ints(2, 4, low=0, dtype=torch.uint8) for _ in "yx"))

@@ -52,7 +52,7 @@ fn dropout<'b>(
     let (x, rate) = (c.input()?, rate_in(c, "p")?);
     match rate {
         _ if !c.flag("train")? || rate == 0.0 => Ok(x),
-        1.0 => Ok(x * 0),
+        1.0 => Ok(x * x.scalar(0)),
         _ if x.dtype().is_integral() => Err(format!("dropout cannot rescale {}", x.dtype())),
         _ => {
             let kept = coins(c.builder.full(DType::F32, &mask_shape(x), 1.0 - rate));

@@ -17,10 +17,13 @@ pub fn register(table: &mut Table<'_>) {
     register_assertions(table);
     table.op("set.source_Tensor", |c| c.input().and(c.tensor("source")));
     table.op("set", |c| Ok(c.builder.full(c.input()?.dtype(), &[Size::ZERO], 0)));
-    // The nodes that use such a dtype have it written out.
+    // Tracing records these questions, but writes their answers into the nodes that use them.
     table.general(
         "promote_types result_type.Tensor result_type.Scalar result_type.Scalar_Tensor \
-         result_type.Scalar_Scalar",
+         result_type.Scalar_Scalar can_cast _has_compatible_shallow_copy_type \
+         _has_same_storage_numel _debug_has_internal_overlap is_set_to is_pinned is_conj is_neg \
+         is_signed is_non_overlapping_and_dense is_strides_like_format _is_zerotensor \
+         _fused_sdp_choice cudnn_is_acceptable",
         |c| {
             c.schema.arguments().iter().for_each(|argument| c.ignore(&[&argument.name]));
             Ok(vec![Arg::None])
@@ -49,10 +52,6 @@ fn register_geometry(table: &mut Table<'_>) {
     scalar(table, "dim", |c| Ok(c.input()?.rank().into()));
     scalar(table, "is_same_size", |c| {
         Ok(all_equal(&c.input()?.shape(), &c.tensor("other")?.shape()))
-    });
-    scalar(table, "_has_compatible_shallow_copy_type", |c| {
-        c.ignore(&["self", "from"]);
-        Ok(true.into())
     });
     scalar(table, "is_complex", |c| Ok(c.input()?.dtype().is_complex().into()));
     scalar(table, "is_floating_point", |c| Ok(c.input()?.dtype().is_float().into()));

@@ -42,7 +42,8 @@ pub fn register(table: &mut Table<'_>) {
     table.op("isinf", |c| in_any_part(c, |x| x.is_infinite()));
     table.op("isposinf", |c| in_any_part(c, |x| x.equals(f64::INFINITY)));
     table.op("isneginf", |c| in_any_part(c, |x| x.equals(f64::NEG_INFINITY)));
-    table.op("isfinite prims::isfinite", |c| Ok(!in_any_part(c, |x| (x - x).is_nan())?));
+    table
+        .op("isfinite prims::isfinite", |c| Ok(!in_any_part(c, |x| x.is_nan() | x.is_infinite())?));
     table.op("isreal", |c| Ok(c.input()?.imaginary().equals(0)));
     table.op("signbit prims::signbit", |c| {
         let x = c.input()?;

@@ -82,7 +82,7 @@ impl<'b> Blocks<'b> {
     }
 }
 
-pub fn largest_float8(dtype: DType) -> Result<f64> {
+fn largest_float8(dtype: DType) -> Result<f64> {
     match dtype {
         DType::F8E4M3Fn => Ok(448.0),
         DType::F8E4M3Fnuz => Ok(240.0),

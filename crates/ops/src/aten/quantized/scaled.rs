@@ -2,7 +2,6 @@
 
 use rushlight_ir::{DType, Size, Var};
 
-use super::blocks::largest_float8;
 use crate::Result;
 use crate::aten::linalg::matrix::{columns, rows};
 use crate::aten::matmul::{factors, out_dtype_or};
@@ -84,5 +83,5 @@ fn finish<'b>(c: &Call<'b>, product: Var<'b>, dtype: DType) -> Result<Var<'b>> {
     c.ignore(&["use_fast_accum"]);
     let bias = c.optional("bias", Call::tensor)?;
     let sum = bias.map_or(product, |bias| product + bias.cast(DType::F32));
-    Ok(largest_float8(dtype).map_or(sum, |most| sum.maximum(-most).minimum(most)).cast(dtype))
+    Ok(sum.cast(dtype))
 }

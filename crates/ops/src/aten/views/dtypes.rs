@@ -19,6 +19,19 @@ pub fn register(table: &mut Table<'_>) {
         c.ignore(&["masked_grad"]);
         Ok(c.input()?.cast(c.dtype_or(c.input()?.dtype())?))
     });
+    for (name, dtype) in [
+        ("Byte", DType::U8),
+        ("Char", DType::I8),
+        ("Short", DType::I16),
+        ("Int", DType::I32),
+        ("Long", DType::I64),
+        ("Half", DType::F16),
+        ("Float", DType::F32),
+        ("Double", DType::F64),
+    ] {
+        table.op(&format!("_cast_{name}"), move |c| Ok(c.input()?.cast(dtype)));
+        table.may_alias(&format!("_cast_{name}"));
+    }
     table.op("chalf", |c| Ok(c.input()?.cast(DType::C32)));
     table.may_alias("to.dtype to.device to.dtype_layout to.other type_as to_dense chalf");
 
