@@ -93,7 +93,8 @@ def test_a_decoder_of_thirty_layers_can_be_explored(page):
     page.choose_module("model.layers.2")
     assert 5 < len(page.all(".step")) <= steps / 25
     assert all("layers.2." in f"{module}." for module in page.texts(".step .module"))
-    page.all("#arena rect:not(.dim)")[2].click()
+    page.all("#arena rect:not(.dim)")[-1].click()
+    assert len(page.all(".step.chosen")) == 1
     assert "modeling_llama.py" in page.texts("#details")[0]
     page.photograph("layer")
 

@@ -61,7 +61,7 @@ const totals = {
   "Most alive": bytesText(model.peakLiveBytes),
 };
 document.title = byId("name").textContent = model.name;
-byId("method").textContent = `The mean of ${model.runs} ${model.runs === 1 ? "run" : "runs"}`;
+byId("method").textContent = `The median of ${model.runs} ${model.runs === 1 ? "run" : "runs"}`;
 fill("totals", Object.entries(totals).map(([name, text]) => html("div", {}, html("dt", {}, name), html("dd", {}, text))));
 fill(
   "ports",

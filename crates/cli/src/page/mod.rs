@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use anyhow::Result;
-use rushlight::unstable::{self, Access, Origin, Residence};
+use rushlight::unstable::{self, Access, Origin, Residence, StepReport};
 use rushlight::{Model, Outputs, Port, Session};
 use serde_json::{Value, json};
 
@@ -11,8 +11,8 @@ use crate::arguments::Inspect;
 use crate::inputs::Inputs;
 use crate::progress;
 
-/// The profile is the mean of this many runs, or of as many as start within the time.
-const MOST_RUNS: u32 = 20;
+/// A step's time is its median over this many runs, or as many as start within the time.
+const MOST_RUNS: usize = 20;
 const PROFILE_TIME: Duration = Duration::from_secs(2);
 
 /// Runs the model, and gives the page.
@@ -23,7 +23,7 @@ pub fn page(flags: &Inspect) -> Result<String> {
     let runs = progress::while_waiting("Profiling", || profile(&mut session, &mut inputs))?;
     let name = flags.model.path.file_name().unwrap_or_default().to_string_lossy();
     // With no `<` in the data, nothing that the model names can end its element.
-    let data = data(&name, &model, &mut session, runs)?.to_string().replace('<', "\\u003c");
+    let data = data(&name, &model, &mut session, &runs)?.to_string().replace('<', "\\u003c");
     let scripts = [
         include_str!("elements.js"),
         include_str!("modules.js"),
@@ -39,15 +39,16 @@ pub fn page(flags: &Inspect) -> Result<String> {
     ))
 }
 
-fn profile(session: &mut Session, inputs: &mut Inputs) -> Result<u32> {
+/// The steps' reports for each run. Every run starts from the same state.
+fn profile(session: &mut Session, inputs: &mut Inputs) -> Result<Vec<Vec<StepReport>>> {
     let mut outputs = Outputs::new();
     session.run_into(inputs.by_position(), &mut outputs)?;
-    unstable::start_profiling(session);
-    let (started, mut runs) = (Instant::now(), 0);
-    while runs == 0 || runs < MOST_RUNS && started.elapsed() < PROFILE_TIME {
+    let (started, mut runs) = (Instant::now(), Vec::new());
+    while runs.is_empty() || runs.len() < MOST_RUNS && started.elapsed() < PROFILE_TIME {
         session.reset();
+        unstable::start_profiling(session);
         session.run_into(inputs.by_position(), &mut outputs)?;
-        runs += 1;
+        runs.push(unstable::profile(session));
     }
     Ok(runs)
 }
@@ -68,7 +69,12 @@ fn ports_json(ports: &[Port]) -> Value {
     ports.iter().map(|port| format!("{}: {port}", port.name())).collect()
 }
 
-fn data(name: &str, model: &Model, session: &mut Session, runs: u32) -> Result<Value> {
+fn data(
+    name: &str,
+    model: &Model,
+    session: &mut Session,
+    runs: &[Vec<StepReport>],
+) -> Result<Value> {
     let outline = unstable::outline(session);
     let mut steps = Vec::from_iter(outline.steps.iter().map(|step| {
         json!({
@@ -80,11 +86,14 @@ fn data(name: &str, model: &Model, session: &mut Session, runs: u32) -> Result<V
             "ms": 0,
         })
     }));
-    for report in unstable::profile(session) {
-        let step = &mut steps[report.position];
-        step["ms"] = json!(report.time.as_secs_f64() * 1e3 / f64::from(runs));
-        step["flops"] = json!(report.flops / f64::from(runs));
-        step["bytes"] = json!(report.bytes / f64::from(runs));
+    let mut reports = Vec::from_iter(runs.iter().flatten());
+    reports.sort_by_key(|report| (report.position, report.time));
+    for same_step in reports.chunk_by(|a, b| a.position == b.position) {
+        let median = same_step[same_step.len() / 2];
+        let step = &mut steps[median.position];
+        step["ms"] = json!(median.time.as_secs_f64() * 1e3);
+        step["flops"] = json!(median.flops);
+        step["bytes"] = json!(median.bytes);
     }
     let tensors = model.inputs().iter().filter(|port| port.shape().is_some());
     let inputs = Vec::from_iter(tensors.map(Port::name));
@@ -100,7 +109,7 @@ fn data(name: &str, model: &Model, session: &mut Session, runs: u32) -> Result<V
     let memory = unstable::memory_use(session);
     Ok(json!({
         "name": name,
-        "runs": runs,
+        "runs": runs.len(),
         "inputs": ports_json(model.inputs()),
         "outputs": ports_json(model.outputs()),
         "weights": weights.map(|weight| json!({"name": weight.name, "bytes": weight.bytes})).collect::<Value>(),
