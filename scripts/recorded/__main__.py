@@ -63,7 +63,7 @@ class Fixture:
     def record_call(self, case: Case, module: Closure, call: Call) -> dict[str, Any]:
         inputs = fresh_inputs(call)
         before = [bytes_of(x) for x in inputs]
-        entry = {"inputs": [self.store(x) for x in inputs]}
+        entry: dict[str, Any] = {"inputs": [self.store(x) for x in inputs]}
         if isinstance(call, Fails):
             try:
                 module(*inputs)

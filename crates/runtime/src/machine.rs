@@ -84,9 +84,11 @@ pub struct Run<'a> {
     times: Option<&'a mut [(Duration, usize)]>,
     bytes_copied: &'a mut usize,
     interrupt: Option<&'a mut Interrupt>,
-    /// Strided inputs that the model writes to, each with its region and its sizes and strides.
-    write_backs: Vec<(usize, [Vec<usize>; 2], &'a mut [u8])>,
+    write_backs: Vec<WriteBack<'a>>,
 }
+
+/// A strided input that the model writes to: its region, its sizes and strides, and its memory.
+type WriteBack<'a> = (usize, [Vec<usize>; 2], &'a mut [u8]);
 
 impl Machine {
     pub fn new(program: Arc<Program>) -> Machine {
