@@ -9,7 +9,7 @@ pub fn excerpt(tensor: &Tensor) -> Result<String> {
     let dtype = tensor.dtype();
     let count = tensor.as_bytes().len() / dtype.size();
     let shown = count.min(SHOWN);
-    let head = Tensor::from_bytes(dtype, &tensor.as_bytes()[..shown * dtype.size()], &[shown])?;
+    let head = Tensor::from_bytes(dtype, &tensor.as_bytes()[..shown * dtype.size()], [shown])?;
     let mut elements: Vec<String> = match dtype {
         DType::Bool => head.as_slice::<bool>()?.iter().map(bool::to_string).collect(),
         DType::U8 | DType::U16 | DType::U32 | DType::U64 => {

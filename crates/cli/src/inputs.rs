@@ -83,11 +83,11 @@ fn name_positional(
 /// A number takes the input's own dtype when that holds it, so `x=3` suits a float.
 fn parse_value(text: &str, dtype: Option<DType>) -> Result<Tensor> {
     let written = if let Ok(truth) = text.to_ascii_lowercase().parse::<bool>() {
-        Tensor::new(&[truth], &[])?
+        Tensor::new(&[truth], [])?
     } else if let Ok(whole) = text.parse::<i64>() {
-        Tensor::new(&[whole], &[])?
+        Tensor::new(&[whole], [])?
     } else if let Ok(real) = text.parse::<f64>() {
-        Tensor::new(&[real], &[])?
+        Tensor::new(&[real], [])?
     } else {
         return tensor_files::read_array(Path::new(text));
     };
