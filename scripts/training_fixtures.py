@@ -11,6 +11,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
+from torch._higher_order_ops.while_loop import while_loop_stack_output_op
 from torch.export import export
 
 from scripts.portable import REPOSITORY, deflated, packaged
@@ -32,6 +33,16 @@ class Classifier(nn.Module):
 
     def forward(self, x: Tensor) -> Any:
         return self.layers(x + self.shift)
+
+
+class Trips(nn.Module):
+    def forward(self, x: Tensor, y: Tensor) -> Tensor:
+        start = (torch.tensor(3), x)
+        stacks = while_loop_stack_output_op(
+            lambda n, x: n > 0, lambda n, x: (n - 1, x.cos()), start, ()
+        )
+        total: Tensor = stacks[1].sum() * y
+        return total
 
 
 class Reflectors(nn.Module):
@@ -71,6 +82,7 @@ def main() -> None:
     programs = {
         "classifier": export(classifier, batch[:1]),
         "linear": export(linear, (torch.ones(8, 8),)),
+        "trips": export(Trips(), (torch.ones(2), torch.ones(()))),
         "reflectors": export(Reflectors(), (torch.eye(2), torch.ones(()))),
     }
     (FIXTURES / "training.pt2").write_bytes(deflated(packaged(programs)))

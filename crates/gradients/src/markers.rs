@@ -1,7 +1,7 @@
 //! Calls that only steer gradients. Each gives some of its inputs back, and has no kernel.
 
 use rushlight_ir::{Graph, Op, Value};
-use rushlight_ops::REDIRECT;
+use rushlight_ops::{DEAD_END, REDIRECT};
 use rustc_hash::FxHashMap;
 
 /// `(arguments…, results…)` gives the results, and hands their gradients to an operator's own rule.
@@ -27,7 +27,7 @@ pub fn strip(graph: &mut Graph) {
         resolve(&sources, &mut node.inputs);
         node.op.subgraphs_mut().iter_mut().for_each(strip);
         let first = match &node.op {
-            op if is_redirect(op) => 0,
+            op if is_redirect(op) || calls(op, DEAD_END) => 0,
             op if calls(op, OPERATOR) => node.inputs.len() - node.outputs.len(),
             _ => return true,
         };

@@ -15,7 +15,7 @@ pub mod windows;
 pub use aten::linalg::{matrix, routines};
 pub use call::{Arg, Call};
 pub use functionalize::higher_order::wrappers::{random_state, set_random_state};
-pub use functionalize::{History, LowerError, REDIRECT, lower, lower_with};
+pub use functionalize::{DEAD_END, History, LowerError, REDIRECT, lower, lower_with};
 pub use support::{Unsupported, is_supported, unsupported};
 pub use table::{Lowering, full_names};
 

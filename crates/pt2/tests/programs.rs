@@ -24,8 +24,8 @@ fn check_tied(program: &Program) {
     assert_eq!(floats(tensor(program, "column")), [1.0, 4.0]);
     assert_eq!(floats(tensor(program, "scale")), [0.5, 2.0]);
     assert_eq!(
-        ["first.weight", "column", "scale"].map(|name| weight(program, name).role),
-        [WeightRole::Parameter, WeightRole::Buffer, WeightRole::Constant]
+        ["first.weight", "calls", "column", "scale"].map(|name| weight(program, name).role),
+        [WeightRole::Parameter, WeightRole::Buffer, WeightRole::Constant, WeightRole::Constant]
     );
     assert!(matches!(
         &program.inputs[5..],

@@ -13,6 +13,7 @@ use crate::{Result, Rule, Shares, Step};
 pub fn register(registry: &mut Registry) {
     let zero = || Rule::new(|s| Ok(vec![None; s.inputs.len()]));
     let rules = [
+        (rushlight_ops::DEAD_END, Rule::new(|_| Err("there is no gradient, as in PyTorch".into()))),
         ("reference::reinterpret", zero()),
         ("reference::random_poisson", zero()),
         ("reference::random_binomial", zero()),

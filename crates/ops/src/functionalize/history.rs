@@ -9,6 +9,9 @@ use super::scope::Named;
 /// kernel: differentiation removes it.
 pub const REDIRECT: &str = "gradients::redirect";
 
+/// Gives its input, and makes it an error for a gradient to pass. It has no kernel either.
+pub const DEAD_END: &str = "gradients::dead_end";
+
 /// What lowering makes of `detach` and of no-grad regions.
 #[derive(Clone, Copy, PartialEq)]
 pub enum History {
@@ -30,6 +33,15 @@ impl History {
             History::Ignored => self,
             _ if is_enabled => History::Recorded,
             _ => History::Paused,
+        }
+    }
+
+    /// A result of an operator for which PyTorch's backward pass raises.
+    pub fn without_gradient(self, value: Var<'_>) -> Var<'_> {
+        match self {
+            History::Ignored => value,
+            History::Paused => redirect(value, None),
+            History::Recorded => value.builder.kernel(DEAD_END, &[value], &[], vec![value.ty()])[0],
         }
     }
 

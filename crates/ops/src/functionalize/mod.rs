@@ -15,7 +15,7 @@ mod signature;
 
 use std::fmt;
 
-pub use history::{History, REDIRECT};
+pub use history::{DEAD_END, History, REDIRECT};
 use rushlight_ir::Origin;
 pub use signature::{lower, lower_with};
 

@@ -63,9 +63,12 @@ fn what_has_no_gradient_is_named() {
 
 #[test]
 fn an_operator_without_a_gradient_is_refused_only_on_the_needed_path() {
-    let model =
-        Model::load_with(fixture("training.pt2"), Options::new().program("reflectors")).unwrap();
-    let words = ["no gradient", "aten::geqrf", "training_fixtures.py:"];
-    assert_refused(model.differentiate(&Gradient::new(["x"])), ErrorKind::Unsupported, &words);
-    model.differentiate(&Gradient::new(["y"])).unwrap();
+    for (program, operator) in [("reflectors", "aten::geqrf"), ("trips", "while_loop_stack_output")]
+    {
+        let model =
+            Model::load_with(fixture("training.pt2"), Options::new().program(program)).unwrap();
+        let words = ["no gradient", operator, "training_fixtures.py:"];
+        assert_refused(model.differentiate(&Gradient::new(["x"])), ErrorKind::Unsupported, &words);
+        model.differentiate(&Gradient::new(["y"])).unwrap();
+    }
 }

@@ -124,7 +124,8 @@ pub fn while_loop_stacked<'b>(site: &Site<'_, 'b>) -> Result<Vec<Named<'b>>> {
     // With no trip, the initial values make the only row.
     let padded = stacks.iter().zip(&last).map(|(&stack, last)| {
         let missing = (Size::ONE - &count).maximum(0);
-        builder.concat(&[stack, last.unsqueeze(0).slice(0, 0, missing, 1)], 0)
+        let rows = builder.concat(&[stack, last.unsqueeze(0).slice(0, 0, missing, 1)], 0);
+        site.scope.context.history.without_gradient(rows)
     });
     body.name_results(site.scope, site.outputs, &Vec::from_iter(padded))
 }
