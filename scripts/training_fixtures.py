@@ -37,7 +37,7 @@ class Classifier(nn.Module):
 
 class Trips(nn.Module):
     def forward(self, x: Tensor, y: Tensor) -> Tensor:
-        start = (torch.tensor(3), x)
+        start: Any = (torch.tensor(3), x)
         stacks = while_loop_stack_output_op(
             lambda n, x: n > 0, lambda n, x: (n - 1, x.cos()), start, ()
         )

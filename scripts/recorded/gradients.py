@@ -16,7 +16,7 @@ def derivatives(
 ) -> tuple[list[int | str], list[tuple[list[Tensor], list[Tensor]]]]:
     """The positions of the inputs and the names of the parameters that have gradients.
 
-    Then, for each order, a cotangent for each inexact result of the order before, and the gradients.
+    Then, for each order: a cotangent for each inexact result of the order before, and gradients.
     """
     leaves = [x.requires_grad_(is_inexact(x)) for x in inputs]
     wrt: dict[int | str, Tensor] = {at: x for at, x in enumerate(leaves) if x.requires_grad}
