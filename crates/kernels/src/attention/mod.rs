@@ -2,6 +2,7 @@
 
 mod mask;
 mod one_query;
+mod panel;
 mod tiled;
 
 pub use mask::Mask;

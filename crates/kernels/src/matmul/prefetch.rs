@@ -35,6 +35,12 @@ impl Upcoming {
     pub(crate) fn matrix(matrix: Matrix) -> Upcoming {
         Upcoming::rows(matrix.data.as_ptr(), [matrix.rows, matrix.columns], matrix.row_stride)
     }
+
+    #[inline]
+    pub(crate) fn of_rows(self, rows: std::ops::Range<usize>) -> Upcoming {
+        let start = self.start.wrapping_add(rows.start.wrapping_mul(self.stride));
+        Upcoming { start, rows: rows.len(), ..self }
+    }
 }
 
 /// Walks over some regions at the pace that finishes them in a given number of turns.

@@ -4,16 +4,10 @@ use super::prefetch::{Prefetcher, Upcoming};
 use crate::epilogue::Target;
 use crate::simd::{Vector, vectorized};
 
-/// Steps of depth per turn of the inner loop. Given several transposed steps at once, the compiler spills the sums.
+/// Steps of depth per turn of the inner loop.
 #[inline(always)]
-const fn unroll<V: Vector>(transposed: bool) -> usize {
-    if transposed {
-        1
-    } else if V::LANES == 8 {
-        8
-    } else {
-        4
-    }
+const fn unroll<V: Vector>() -> usize {
+    if V::LANES == 8 { 8 } else { 4 }
 }
 
 /// From this depth on, a tile takes long enough for its part of the output to arrive meanwhile.
@@ -79,27 +73,11 @@ struct Progress<'a> {
 impl Sweep<'_> {
     /// # Safety
     /// The operands must be readable, and the target valid, for the sizes given.
-    #[inline]
     pub(crate) unsafe fn run<V: Vector>(&self) {
-        // SAFETY: passed on from the caller.
-        unsafe { self.run_tiles::<V, false>() }
-    }
-
-    /// Reads the left operand transposed: rows are adjacent, and a row's elements are `left.row_stride` apart.
-    ///
-    /// # Safety
-    /// As for [`Sweep::run`].
-    #[inline]
-    pub(crate) unsafe fn run_transposed<V: Vector>(&self) {
-        // SAFETY: passed on from the caller.
-        unsafe { self.run_tiles::<V, true>() }
-    }
-
-    unsafe fn run_tiles<V: Vector, const TRANSPOSED: bool>(&self) {
         let vectors = self.columns.div_ceil(V::LANES);
         let tiles = self.rows.div_ceil(max_rows::<V>(vectors));
         let mut progress =
-            self.start(tiles * self.run_offsets.len() * (self.run_len / unroll::<V>(TRANSPOSED)));
+            self.start(tiles * self.run_offsets.len() * (self.run_len / unroll::<V>()));
         // Tiles of nearly equal height avoid a short last one, which would wait on the latency of its few sums.
         let (height, taller) = (self.rows / tiles, self.rows % tiles);
         for (height, count) in [(height + 1, taller), (height, tiles - taller)] {
@@ -110,7 +88,7 @@ impl Sweep<'_> {
                         $($(($vectors, $rows) => {
                             if const { $vectors <= max_vectors::<V>() && $rows <= max_rows::<V>($vectors) } {
                                 // SAFETY: the tiles cover the rows exactly, and the caller vouches for those.
-                                vectorized!(V, unsafe { self.tiles::<V, $rows, $vectors, TRANSPOSED>(&mut progress, count) })
+                                vectorized!(V, unsafe { self.tiles::<V, $rows, $vectors>(&mut progress, count) })
                             }
                         })*)*
                         _ => unreachable!("a panel is at most four vectors wide"),
@@ -134,12 +112,11 @@ impl Sweep<'_> {
     }
 
     #[inline(always)]
-    unsafe fn tiles<V: Vector, const ROWS: usize, const VECTORS: usize, const TRANSPOSED: bool>(
+    unsafe fn tiles<V: Vector, const ROWS: usize, const VECTORS: usize>(
         &self,
         progress: &mut Progress,
         count: usize,
     ) {
-        let depth_stride = if TRANSPOSED { self.left.row_stride } else { 1 };
         let width = VECTORS * V::LANES;
         let mut cursor = progress.prefetcher.cursor;
         let last_lanes = self.columns - (VECTORS - 1) * V::LANES;
@@ -147,10 +124,10 @@ impl Sweep<'_> {
         let unbiased = Target { bias: std::ptr::null(), ..self.target };
         let is_deep = self.run_offsets.len() * self.run_len >= MIN_DEPTH_TO_PREFETCH;
         for _ in 0..count {
-            if is_deep && !TRANSPOSED {
+            if is_deep {
                 self.target.at(progress.row, 0).prefetch(ROWS, width);
             }
-            let rows = self.next_rows::<ROWS, TRANSPOSED>(progress);
+            let rows = self.next_rows::<ROWS>(progress);
             // SAFETY: the caller vouches for the target.
             let mut sums = [unsafe { self.target.load_bias::<V, VECTORS>(last_lanes) }; ROWS];
             let mut right = self.right;
@@ -158,23 +135,23 @@ impl Sweep<'_> {
             unsafe {
                 for &offset in self.run_offsets {
                     let mut at = offset;
-                    for _ in 0..self.run_len / unroll::<V>(TRANSPOSED) {
+                    for _ in 0..self.run_len / unroll::<V>() {
                         progress.prefetcher.turn(&mut cursor);
                         // Spelled out, since the compiler will not unroll a loop this long.
                         macro_rules! steps {
                             ($($step:literal)*) => {$(
-                                if $step < unroll::<V>(TRANSPOSED) {
+                                if $step < unroll::<V>() {
                                     accumulate(&mut sums, &rows, at + $step, right.add($step * width));
                                 }
                             )*};
                         }
                         steps!(0 1 2 3 4 5 6 7);
-                        at += unroll::<V>(TRANSPOSED) * depth_stride;
-                        right = right.add(unroll::<V>(TRANSPOSED) * width);
+                        at += unroll::<V>();
+                        right = right.add(unroll::<V>() * width);
                     }
-                    for _ in 0..self.run_len % unroll::<V>(TRANSPOSED) {
+                    for _ in 0..self.run_len % unroll::<V>() {
                         accumulate(&mut sums, &rows, at, right);
-                        at += depth_stride;
+                        at += 1;
                         right = right.add(width);
                     }
                 }
@@ -186,16 +163,9 @@ impl Sweep<'_> {
     }
 
     #[inline(always)]
-    fn next_rows<const ROWS: usize, const TRANSPOSED: bool>(
-        &self,
-        progress: &mut Progress,
-    ) -> [*const f32; ROWS] {
+    fn next_rows<const ROWS: usize>(&self, progress: &mut Progress) -> [*const f32; ROWS] {
         let mut rows = [self.left.start; ROWS];
-        for (index, row) in rows.iter_mut().enumerate() {
-            if TRANSPOSED {
-                *row = row.wrapping_add(progress.row + index);
-                continue;
-            }
+        for row in &mut rows {
             *row = progress.address;
             progress.address = progress.address.wrapping_add(self.left.row_stride);
             progress.left_in_line -= 1;

@@ -100,7 +100,7 @@ fn any_shape_and_mask() {
             batch: random.pick(&[0, 1, 1, 1, 1, 1, 2]),
             heads: key_heads * random.pick(&[1, 1, 3]),
             key_heads,
-            queries: random.pick(&[0, 1, 1, 3, 4, 17, 40, 64, 150]),
+            queries: random.pick(&[0, 1, 1, 3, 4, 17, 40, 64, 150, 290]),
             keys: random.pick(&[0, 1, 2, 17, 64, 150, 230]),
             features: random.pick(&[0, 1, 3, 8, 33]),
             value_features: random.pick(&[0, 1, 3, 4, 16, 70]),
