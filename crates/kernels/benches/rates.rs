@@ -332,11 +332,13 @@ impl Bench {
                 );
             });
         }
-        self.report("gelu 1000 times 1024", 0, 8 * 1024 * 1000, |_| {
-            (0..1000).for_each(|_| {
-                unary(cpu, Unary::Activation(Activation::Gelu), &input, &mut out[..1024])
+        for (name, activation) in [("gelu", Activation::Gelu), ("silu", Activation::Silu)] {
+            self.report(&format!("{name} 1000 times 1024"), 0, 8 * 1024 * 1000, |_| {
+                (0..1000).for_each(|_| {
+                    unary(cpu, Unary::Activation(activation), &input, &mut out[..1024])
+                });
             });
-        });
+        }
         self.report("add 1000 times 1024", 0, 12 * 1024 * 1000, |_| {
             (0..1000).for_each(|_| {
                 binary(

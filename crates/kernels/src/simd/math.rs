@@ -104,9 +104,12 @@ pub(crate) fn tanh<V: Vector>(x: V) -> V {
 
 #[inline(always)]
 pub(crate) fn sigmoid<V: Vector>(x: V) -> V {
-    let one = V::splat(1.0);
-    let small = exp(V::zero() - x.abs());
-    V::select(x.less_than(V::zero()), small, one) / (one + small)
+    // 1 / (1 + exp(-x)), with both sides scaled down so that the divisor is finite until the result is zero.
+    const SHIFT: f32 = 32.0;
+    let one = V::splat(1.0 / (1u64 << SHIFT as u32) as f32);
+    let (p, n) = exp_parts((V::zero() - x).at_least(V::splat(-40.0)).at_most(V::splat(110.0)));
+    let power = V::splat(1.0).scale(n - V::splat(SHIFT));
+    one / p.mul_add(power, power + one)
 }
 
 #[inline(always)]
