@@ -11,8 +11,7 @@ program classify_digits
   real(c_float), target, save :: pixels(side, side, most_digits)
   real(c_float), pointer :: scores(:, :)
   integer(c_int64_t), target :: sizes(3)
-  integer :: labels(most_digits), pytorch_answers(most_digits), total, unit, status
-  integer, allocatable :: answers(:)
+  integer :: labels(most_digits), answers(most_digits), pytorch_answers(most_digits), total, unit, status
   character(4096) :: model_path, digits_path
   type(c_ptr) :: model, session
   type(dl_tensor), target :: images, output
@@ -37,9 +36,9 @@ program classify_digits
   call check(rushlight_session_output(session, 0_c_size_t, output))
 
   call c_f_pointer(output%data, scores, [classes, total])
-  answers = maxloc(scores, dim=1) - 1
-  print '(3(a, i0), a)', 'Of ', total, ' digits, ', count(answers == labels(:total)), ' are right, and ', &
-    count(answers == pytorch_answers(:total)), ' are as PyTorch reads them.'
+  answers(:total) = maxloc(scores, dim=1) - 1
+  print '(3(a, i0), a)', 'Of ', total, ' digits, ', count(answers(:total) == labels(:total)), ' are right, and ', &
+    count(answers(:total) == pytorch_answers(:total)), ' are as PyTorch reads them.'
 
   call rushlight_session_free(session)
   call rushlight_model_free(model)
