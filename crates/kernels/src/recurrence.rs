@@ -7,10 +7,12 @@ use std::ops::Range;
 
 use crate::cpu::even_part;
 use crate::epilogue::Target;
+use crate::matmul::prefetch::Upcoming;
 use crate::matmul::product::{Product, Right, Runs};
 use crate::matmul::tile::Left;
 use crate::matmul::{one_row, partition};
 use crate::memory::{LINE_FLOATS, Shared};
+use crate::simd::pair::Pair;
 use crate::simd::{Vector, for_each_vector, inlined, math, vectorized, with_vector};
 use crate::view::volume;
 use crate::{Cpu, Matrix, PackedMatrix};
@@ -210,7 +212,11 @@ impl Step<'_> {
                 right: Right::Packed(&part.weights),
                 panels: 0..panels.count(),
                 target,
-                afterwards: None,
+                afterwards: Some(Upcoming::rows(
+                    self.projected[part.units.start..].as_ptr(),
+                    [self.batch * kind.gates(), part.units.len()],
+                    size,
+                )),
             };
             // SAFETY: as above, for each row of the batch.
             unsafe { product.run::<V>(&mut []) };
@@ -227,7 +233,15 @@ impl Step<'_> {
             let projected = &self.projected[row * size * kind.gates() + part.units.start..];
             vectorized!(
                 V,
-                update::<V>(kind, projected, size, products, &self.previous[first..], cell, next)
+                update::<Pair<V>>(
+                    kind,
+                    projected,
+                    size,
+                    products,
+                    &self.previous[first..],
+                    cell,
+                    next
+                )
             );
         }
     }
