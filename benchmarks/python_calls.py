@@ -28,17 +28,22 @@ WARMUP = 3
 
 
 def caller(case: Case, threads: int) -> Callable[[], Any]:
-    """The model with its arguments, of which each is an array or a list of them."""
+    """The model with its arguments, of which each is an array or nested lists of them."""
     model, arrays = rushlight.load(case.model, threads=threads), load_file(case.inputs)
     arguments: dict[str, Any] = {}
     for port in model.inputs:
-        name, _, index = port.name.removesuffix("]").partition("[")
-        if index:
-            arguments.setdefault(name, []).append(arrays[f"{name}_{index}"])
-        else:
-            arguments[name] = arrays[name]
+        name, *indices = path = port.name.replace("]", "").split("[")
+        arguments[name] = placed(arguments.get(name, []), indices, arrays["_".join(path)])
     check(case, flattened(model(**arguments)))
     return partial(model, **arguments)
+
+
+def placed(nest: list[Any], indices: list[str], leaf: Any) -> Any:
+    """`nest` with one more leaf, which comes after all of its others."""
+    if not indices:
+        return leaf
+    at = int(indices[0])
+    return [*nest[:at], placed(nest[at] if at < len(nest) else [], indices[1:], leaf)]
 
 
 def flattened(result: Any) -> list[Any]:

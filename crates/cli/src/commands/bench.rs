@@ -85,7 +85,15 @@ fn milliseconds_since(start: Instant) -> f64 {
     start.elapsed().as_secs_f64() * 1e3
 }
 
-#[cfg(unix)]
+/// Linux's `getrusage` would give the peak of the parent process, where that is higher.
+#[cfg(target_os = "linux")]
+fn peak_resident_megabytes() -> Option<f64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"))?;
+    Some(peak.trim().parse::<f64>().ok()? * 1024.0 / 1e6)
+}
+
+#[cfg(all(unix, not(target_os = "linux")))]
 fn peak_resident_megabytes() -> Option<f64> {
     use nix::sys::resource::{UsageWho, getrusage};
     let bytes_per_unit = if cfg!(target_vendor = "apple") { 1.0 } else { 1024.0 };
