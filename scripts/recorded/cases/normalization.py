@@ -85,6 +85,13 @@ case(
     1e-3,
     decomposed=True,
 )
+case(
+    "batch_training_bfloat16",
+    nn.BatchNorm1d(3).bfloat16(),
+    floats(2, 3, 4).bfloat16(),
+    decomposed=True,
+    then=[(floats(2, 3, 4).bfloat16(),)],
+)
 case("batch_statistics", torch.batch_norm_update_stats, floats(3, 2, 2), *running(2), 0.3)
 case("batch_no_channels", functional.batch_norm, floats(0), *running(0))
 case("batch_empty", functional.batch_norm, floats(0, 3), *running(3), None, None, True)

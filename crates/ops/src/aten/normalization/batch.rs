@@ -69,7 +69,9 @@ fn functional<'b>(c: &Call<'b>, reserve: Option<Var<'b>>) -> Result<Vec<Var<'b>>
     results.extend(reserve);
     for name in RUNNING {
         let updated = updates.iter().find(|(own, _)| *own == name);
-        results.push(updated.map_or(c.tensor(name)?, |&(_, value)| value));
+        let value = updated.map_or(c.tensor(name)?, |&(_, value)| value);
+        // Tracing records 16-bit statistics as float32.
+        results.push(c.as_recorded(results.len(), value));
     }
     Ok(results)
 }
