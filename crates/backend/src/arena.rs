@@ -3,13 +3,19 @@
 //! Every step's operands are checked to lie inside their regions, and what it writes to overlap
 //! nothing else that it sees. Soundness therefore does not depend on the memory plan.
 
+use std::any::Any;
 use std::cell::Cell;
+use std::ops::Range;
 use std::ptr::NonNull;
+use std::sync::Arc;
 
 use bytemuck::Pod;
 use rushlight_ir::{AlignedBytes, Number, Storage};
 
-use crate::{Binding, Kernel, KernelError, Slot, View, ViewMut};
+use crate::{Allocation, Binding, Kernel, KernelError, Memory, Slot, View, ViewMut};
+
+/// The most outputs and scratch buffers that one step can have.
+pub const MOST_OUTPUTS: usize = u64::BITS as usize;
 
 /// A run of bytes in a region.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -37,6 +43,7 @@ pub struct Arena {
     /// The regions that the last frame was lent.
     lent: Vec<usize>,
     random_state: Cell<u64>,
+    handover: Cell<Option<Box<dyn Any + Send>>>,
 }
 
 struct Region {
@@ -47,6 +54,8 @@ struct Region {
     writable: bool,
     owned: AlignedBytes,
     constant: Option<Storage>,
+    /// The bytes of a region on a device, which has none on the host.
+    remote: Option<Arc<Allocation>>,
 }
 
 // SAFETY: the pointers lead to memory that the arena owns, to storage that is `Send` and `Sync`, or
@@ -62,6 +71,13 @@ impl Region {
 
     fn point_at(&mut self, bytes: NonNull<[u8]>, writable: bool) {
         (self.start, self.length, self.writable) = (bytes.cast(), bytes.len(), writable);
+    }
+
+    /// The device addresses of the part of `place` that lies inside the region.
+    fn addresses(&self, place: &Place) -> Option<(&dyn Memory, Range<usize>)> {
+        let remote = self.remote.as_deref()?;
+        let end = place.end.min(remote.length);
+        Some((&*remote.memory, remote.address + place.start.min(end)..remote.address + end))
     }
 
     /// The part of `place` that lies inside the region.
@@ -83,11 +99,13 @@ impl Arena {
             writable: true,
             owned: AlignedBytes::default(),
             constant: None,
+            remote: None,
         };
         Arena {
             regions: (0..regions).map(empty).collect(),
             lent: Vec::with_capacity(regions),
             random_state: 0.into(),
+            handover: Cell::default(),
         }
     }
 
@@ -95,6 +113,15 @@ impl Arena {
         let region = &mut self.regions[region];
         region.point_at(storage.bytes().into(), false);
         region.constant = Some(storage);
+    }
+
+    /// Puts a region that has no bytes yet on a device.
+    pub fn set_memory(&mut self, region: usize, memory: Arc<dyn Memory>) {
+        self.regions[region].remote = Some(Allocation::empty(memory).into());
+    }
+
+    pub fn set_remote_constant(&mut self, region: usize, allocation: Arc<Allocation>) {
+        (self.regions[region].remote, self.regions[region].writable) = (Some(allocation), false);
     }
 
     pub fn seed(&mut self, seed: u64) {
@@ -141,6 +168,9 @@ impl<'a> Frame<'a> {
     #[inline]
     pub fn resize(&mut self, region: usize, length: usize) -> Result<(), KernelError> {
         let region = &mut self.arena.regions[region];
+        if let Some(remote) = &mut region.remote {
+            return resize_remote(remote, length);
+        }
         let resized = region.owned.resize_for_overwrite(length);
         region.point_at_owned();
         resized.ok_or_else(|| format!("{length} bytes of memory are not available").into())
@@ -160,9 +190,49 @@ impl<'a> Frame<'a> {
         unsafe { region.locate(&place).as_mut() }
     }
 
-    /// Copies the first `length` bytes of one place to another.
-    pub fn copy(&mut self, from: Place, to: Place, length: usize) {
+    /// The bytes that a region has, wherever they are.
+    pub fn length(&self, region: usize) -> usize {
+        let region = &self.arena.regions[region];
+        region.remote.as_ref().map_or(region.length, |remote| remote.length)
+    }
+
+    /// Copies the first `length` bytes of one place to another, in any memory.
+    pub fn copy(&mut self, from: Place, to: Place, length: usize) -> Result<(), KernelError> {
         assert!(!from.overlaps(&to), "a copy between overlapping places");
+        let (source, target) = (&self.arena.regions[from.region], &self.arena.regions[to.region]);
+        if source.remote.is_none() && target.remote.is_none() {
+            self.copy_on_host(from, to, length);
+            return Ok(());
+        }
+        if length == 0 {
+            return Ok(());
+        }
+        assert!(target.writable, "a write to a read-only region");
+        let start = |(memory, range): (_, Range<usize>)| {
+            assert!(range.len() >= length, "a copy is longer than its place");
+            (memory, range.start)
+        };
+        // SAFETY: both sides have room for `length` bytes and do not overlap, and the target is
+        // writable, so reached only through this frame, which is borrowed mutably.
+        let outcome = unsafe {
+            match (source.addresses(&from).map(start), target.addresses(&to).map(start)) {
+                (Some((own, from)), Some((memory, to))) => {
+                    assert!(std::ptr::addr_eq(own, memory), "a copy between two devices");
+                    memory.copy(to, from, length)
+                }
+                (Some((memory, from)), _) => {
+                    memory.download(&mut target.locate(&to).as_mut()[..length], from)
+                }
+                (_, Some((memory, to))) => {
+                    memory.upload(to, &source.locate(&from).as_ref()[..length])
+                }
+                (None, None) => Ok(()),
+            }
+        };
+        Ok(outcome?)
+    }
+
+    fn copy_on_host(&mut self, from: Place, to: Place, length: usize) {
         let source = self.arena.regions[from.region].locate(&from);
         let target = &mut self.bytes_mut(to)[..length];
         // SAFETY: the source is alive for the frame, and overlaps no part of the target: they are
@@ -181,7 +251,10 @@ impl<'a> Frame<'a> {
     ) -> Result<(), KernelError> {
         let written =
             || binding.outputs.iter().map(|slot| slot.buffer).chain(scratch.iter().copied());
-        assert!(binding.outputs.len() + scratch.len() <= 64, "a step has too many outputs");
+        assert!(
+            binding.outputs.len() + scratch.len() <= MOST_OUTPUTS,
+            "a step has too many outputs"
+        );
         for (position, buffer) in written().enumerate() {
             let others =
                 binding.inputs.iter().map(|slot| slot.buffer).chain(written().take(position));
@@ -193,6 +266,17 @@ impl<'a> Frame<'a> {
         }
         kernel.run(&Arguments { binding, scratch, places, arena: self.arena, taken: 0.into() })
     }
+}
+
+#[cold]
+fn resize_remote(remote: &mut Arc<Allocation>, length: usize) -> Result<(), KernelError> {
+    if length > remote.length {
+        let memory = remote.memory.clone();
+        // The old bytes go first, so that the device never needs room for both.
+        *remote = Allocation::empty(memory.clone()).into();
+        *remote = Allocation::new(memory, length)?.into();
+    }
+    Ok(())
 }
 
 /// What a kernel is called with.
@@ -245,6 +329,25 @@ impl<'a> Arguments<'a> {
         let bytes = self.take(self.binding.outputs.len() + index, self.scratch[index], 0);
         let whole = bytes.len() - bytes.len() % size_of::<T>();
         if whole == 0 { &mut [] } else { bytemuck::cast_slice_mut(&mut bytes[..whole]) }
+    }
+
+    /// Where an operand's first element is on its device. `None` if it is on the host.
+    #[inline]
+    pub fn address(&self, slot: &Slot) -> Option<usize> {
+        let place = self.places[slot.buffer];
+        let place = Place { start: place.start.saturating_add(self.offset(slot)), ..place };
+        Some(self.arena.regions[place.region].addresses(&place)?.1.start)
+    }
+
+    /// As [`Arguments::address`], for all of a scratch buffer.
+    pub fn scratch_addresses(&self, index: usize) -> Option<Range<usize>> {
+        let place = self.places[self.scratch[index]];
+        Some(self.arena.regions[place.region].addresses(&place)?.1)
+    }
+
+    /// Carries results whose sizes depend on data to the step that has room for them.
+    pub fn handover(&self) -> &Cell<Option<Box<dyn Any + Send>>> {
+        &self.arena.handover
     }
 
     /// The next number of the session's seeded sequence, from which to start a stream of draws.

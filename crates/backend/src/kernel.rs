@@ -13,6 +13,11 @@ pub trait Kernel: Send + Sync + 'static {
         0
     }
 
+    /// As [`Kernel::scratch_bytes`], for a kernel that may refuse the sizes.
+    fn try_scratch_bytes(&self, binding: &Binding<'_>, index: usize) -> Result<usize, KernelError> {
+        Ok(self.scratch_bytes(binding, index))
+    }
+
     /// Fills the outputs, whose old contents are arbitrary unless an earlier step wrote them.
     fn run(&self, arguments: &Arguments<'_>) -> Result<(), KernelError>;
 }

@@ -16,6 +16,12 @@ pub type Attributes = Arc<dyn Any + Send + Sync>;
 struct Prepare(Box<PrepareFunction>);
 type PrepareFunction = dyn Fn(Attributes) -> Option<Arc<dyn Kernel>> + Send + Sync;
 
+impl Prepare {
+    fn from_attributes<K: Kernel>() -> Prepare {
+        Prepare(Box::new(|attributes| Some(attributes.downcast::<K>().ok()? as Arc<dyn Kernel>)))
+    }
+}
+
 /// Schemas, and what is attached to each: a lowering, a kernel, or whatever else has a type.
 #[derive(Clone, Default)]
 pub struct Registry {
@@ -74,6 +80,11 @@ impl Registry {
             .is_none()
     }
 
+    /// Empties all of an operator's slots.
+    pub fn detach_all(&mut self, full_name: &str) {
+        self.attached.values_mut().for_each(|slots| _ = slots.remove(full_name));
+    }
+
     pub fn find<T: Any>(&self, full_name: &str) -> Option<&T> {
         self.attached.get(&TypeId::of::<T>())?.get(full_name)?.downcast_ref()
     }
@@ -89,15 +100,27 @@ impl Registry {
 
     /// Defines a built-in operator whose calls carry a `K` as their attributes.
     pub fn define_kernel<K: Kernel>(&mut self, signature: KernelSignature<'_>) {
-        let prepare =
-            |attributes: Attributes| Some(attributes.downcast::<K>().ok()? as Arc<dyn Kernel>);
-        self.define_variants(signature, Prepare(Box::new(prepare)));
+        self.define_variants(signature, Prepare::from_attributes::<K>());
     }
 
     /// Defines a built-in operator that has no attributes, as `Op::Kernel` calls.
     pub fn define_routine(&mut self, signature: KernelSignature<'_>, kernel: impl Kernel) {
         let kernel: Arc<dyn Kernel> = Arc::new(kernel);
         self.define_variants(signature, Prepare(Box::new(move |_| Some(kernel.clone()))));
+    }
+
+    /// Defines an operator with any number of inputs and results, and one scratch buffer, whose
+    /// calls carry a `K`.
+    pub fn define_variadic<K: Kernel>(&mut self, name: &str) {
+        let outs = "Tensor[] inputs, *, Tensor(a!)[] out";
+        for text in [
+            format!("{name}(Tensor[] inputs) -> Tensor[]"),
+            format!("{name}.out({outs}) -> ()"),
+            format!("{name}.scratch({outs}, Tensor(b!) _scratch_0) -> ()"),
+        ] {
+            self.catalog.define(&text).expect("a built-in schema is valid");
+        }
+        self.attach(format!("{name}.scratch"), Prepare::from_attributes::<K>());
     }
 
     fn define_variants(&mut self, signature: KernelSignature<'_>, prepare: Prepare) {
@@ -149,7 +172,8 @@ impl Registry {
             .ok_or_else(|| format!("no out or scratch variant of {operator} has a kernel"))?;
         let scratch_buffers =
             schema.out_arguments().iter().filter(|argument| argument.is_scratch()).count();
-        if schema.out_arguments().len() != results + scratch_buffers {
+        let fills_list = schema.out_arguments().iter().any(|out| !out.ty.is_tensor());
+        if !fills_list && schema.out_arguments().len() != results + scratch_buffers {
             return Err(format!("a call with {results} results does not fit {schema}"));
         }
         let kernel = prepare.0(attributes)

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rushlight_ir::{DType, Expr, Graph, Layout, Origin, Size, Storage, Tensor, Type};
+use rushlight_ir::{DType, Expr, ExternalCall, Graph, Layout, Origin, Size, Storage, Tensor, Type};
 
 use crate::Attributes;
 
@@ -114,6 +114,16 @@ impl Call {
             flops: Size::ZERO,
             attribute_bytes: 0,
         }
+    }
+
+    pub fn external(
+        call: &ExternalCall,
+        inputs: Vec<Operand>,
+        results: Vec<Operand>,
+        origin: &Origin,
+    ) -> Call {
+        let (attributes, scalars) = (call.attributes.clone(), call.scalars.clone());
+        Call { attributes, scalars, ..Call::new(call.kernel, (), inputs, results, origin) }
     }
 }
 

@@ -96,7 +96,7 @@ fn evaluate(
     inputs: &[Var<'_>],
     results: &[Type],
 ) -> Option<Vec<Tensor>> {
-    if matches!(op, Op::Constant(_)) || !rushlight_reference::takes(op) {
+    if matches!(op, Op::Constant(_) | Op::External(_)) || !rushlight_reference::takes(op) {
         return None;
     }
     let tensors = inputs.iter().map(|input| input.constant()).collect::<Option<Vec<_>>>()?;

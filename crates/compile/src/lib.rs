@@ -3,6 +3,7 @@
 #![forbid(unsafe_code)]
 
 mod fold;
+mod grouping;
 mod identities;
 mod idioms;
 mod joins;

@@ -4,6 +4,8 @@ use rushlight_backend::Backend;
 use rushlight_ir::{Graph, Node, Op, Value};
 use rustc_hash::FxHashMap;
 
+use crate::grouping::{grouped, is_repeatable, taker, takes};
+
 pub enum Piece<'g> {
     Part(Part),
     /// A check may stand after the part that it guards, but never past the next other control node.
@@ -22,7 +24,7 @@ pub struct Part {
     own: FxHashMap<Value, Value>,
 }
 
-/// Gives each node to the first backend that takes it. Subgraphs are left whole.
+/// Gives each node to the first backend that takes it. The last is the host. Subgraphs are left whole.
 pub fn partition<'g>(
     graph: &'g Graph,
     backends: &[&dyn Backend],
@@ -34,21 +36,27 @@ pub fn partition<'g>(
         open: None,
         sources: vec![Source::Given; graph.value_count()],
     };
-    for node in &graph.nodes {
+    for node in grouped(graph, backends) {
         match &node.op {
             Op::Check { .. } => cutter.pieces.push(Piece::Control(node)),
             op if op.is_control() => {
-                node.inputs.iter().try_for_each(|&value| cutter.materialize(value))?;
+                node.inputs.iter().for_each(|&value| cutter.materialize(value));
                 cutter.open = None;
                 cutter.pieces.push(Piece::Control(node));
             }
-            op if op.is_view() || matches!(op, Op::Constant(_) | Op::Scalar(_) | Op::Iota) => {
+            op if is_repeatable(op) => {
                 cutter.sources[node.outputs[0].index()] = Source::Repeatable(node);
             }
-            _ => cutter.place(node)?,
+            op => {
+                let backend = taker(graph, node, backends);
+                cutter.place(
+                    node,
+                    backend.ok_or_else(|| format!("no backend runs {op}{}", node.origin))?,
+                );
+            }
         }
     }
-    graph.outputs.iter().try_for_each(|&value| cutter.materialize(value))?;
+    graph.outputs.iter().for_each(|&value| cutter.materialize(value));
     Ok(cutter.pieces)
 }
 
@@ -79,12 +87,10 @@ impl<'g> Cutter<'g, '_> {
         }
     }
 
-    fn place(&mut self, node: &'g Node) -> Result<(), String> {
-        let (inputs, results) = (self.graph.types(&node.inputs), self.graph.types(&node.outputs));
-        let backend =
-            self.backends.iter().position(|backend| backend.takes(&node.op, &inputs, &results));
-        let backend =
-            backend.ok_or_else(|| format!("no backend runs {}{}", node.op, node.origin))?;
+    fn place(&mut self, node: &'g Node, backend: usize) {
+        if backend + 1 < self.backends.len() {
+            node.inputs.iter().for_each(|&value| self.leave_to_host(value, backend));
+        }
         let position =
             self.open.filter(|&open| self.part(open).backend == backend).unwrap_or_else(|| {
                 self.pieces.push(Piece::Part(Part { backend, ..Part::default() }));
@@ -95,7 +101,19 @@ impl<'g> Cutter<'g, '_> {
         let graph = self.graph;
         self.part(position).add(graph, node);
         node.outputs.iter().for_each(|value| self.sources[value.index()] = Source::Part(position));
-        Ok(())
+    }
+
+    /// Has the host make the last repeatable node before `value` that a backend does not take.
+    fn leave_to_host(&mut self, mut value: Value, backend: usize) {
+        while let Source::Repeatable(node) = self.sources[value.index()] {
+            match node.inputs.first() {
+                _ if !takes(self.backends[backend], self.graph, node) => {
+                    return self.materialize(value);
+                }
+                Some(&input) => value = input,
+                None => return,
+            }
+        }
     }
 
     fn import(&mut self, position: usize, value: Value) {
@@ -127,12 +145,11 @@ impl<'g> Cutter<'g, '_> {
     }
 
     /// Makes a value available to the runtime.
-    fn materialize(&mut self, value: Value) -> Result<(), String> {
+    fn materialize(&mut self, value: Value) {
         if let Source::Repeatable(node) = self.sources[value.index()] {
-            self.place(node)?;
+            self.place(node, self.backends.len() - 1);
         }
         self.export(value);
-        Ok(())
     }
 }
 

@@ -5,6 +5,7 @@
 mod build;
 mod dtype;
 mod expr;
+mod external;
 mod function;
 mod graph;
 pub mod layout;
@@ -20,6 +21,7 @@ mod verify;
 pub use build::{Builder, IntoVar, Var};
 pub use dtype::{Category, DType};
 pub use expr::{BinaryOperator, Expr, UnaryOperator};
+pub use external::ExternalCall;
 pub use function::Function;
 pub use graph::{Graph, Module, Node, Parameter, ParameterKind, State, Type, Value};
 pub use layout::Layout;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{Bindings, Expr, Function, Graph, Layout, Size, Symbol, Tensor};
+use crate::{Bindings, Expr, ExternalCall, Function, Graph, Layout, Size, Symbol, Tensor};
 
 /// A primitive. Values have no layout, and no primitive changes its inputs. Whatever a variant
 /// does not say about a result's dtype or shape is given by the result's type.
@@ -109,6 +109,8 @@ pub enum Op {
     },
     /// A call to a kernel in the registry, on row-major tensors.
     Kernel(KernelCall),
+    /// A call to a custom operator, or to a kernel of a plugin's backend.
+    External(Box<ExternalCall>),
 
     /// Binds a symbol to the element of a 0-d tensor of its category's widest dtype. It has no results.
     Item(Symbol),
@@ -213,6 +215,7 @@ impl Op {
         match self {
             Op::Check { .. } => true,
             Op::Kernel(call) => call.has_effect,
+            Op::External(call) => call.has_effect,
             _ => self
                 .subgraphs()
                 .iter()
@@ -257,6 +260,7 @@ impl Op {
                 strides.iter().chain([offset]).for_each(|size| size.for_each_symbol(visit));
             }
             Op::Kernel(call) => call.scalars.iter().for_each(|expr| expr.for_each_symbol(visit)),
+            Op::External(call) => call.scalars.iter().for_each(|expr| expr.for_each_symbol(visit)),
             Op::Check { condition, message } => {
                 let values = message.0.iter().filter_map(|(_, value)| value.as_ref());
                 values.chain([condition]).for_each(|expr| expr.for_each_symbol(visit));

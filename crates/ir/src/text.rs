@@ -80,6 +80,7 @@ impl Display for Op {
                 write!(f, "recurrent<{}{}>", lower(cell), flag(reverse, ", reverse"))
             }
             Op::Kernel(call) => write!(f, "{}<{:?}>", call.operator, call.scalars),
+            Op::External(call) => write!(f, "{call:?}"),
             Op::Item(symbol) => write!(f, "item<{symbol}>"),
             Op::Check { condition, .. } => write!(f, "check<{condition}>"),
             Op::Cond { .. } => f.write_str("cond"),

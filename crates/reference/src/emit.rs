@@ -1,13 +1,16 @@
 //! Turns one primitive into steps of a schedule.
 
 use rushlight_backend::{Call, Operand, Schedule, Step};
-use rushlight_ir::{Layout, Op, Origin, Size, Type};
+use rushlight_ir::{ExternalCall, Layout, Op, Origin, Size, Type};
 
 use crate::kernels::{self, Operator};
 
-/// Whether [`emit`] handles it: every primitive but the control ones and those that decompose.
+/// Whether [`emit`] handles it: every primitive but the control ones, those that decompose and
+/// those that belong to a device.
 pub fn takes(op: &Op) -> bool {
-    !op.decomposes() && !op.is_control()
+    !op.decomposes()
+        && !op.is_control()
+        && !matches!(op, Op::External(call) if call.device.is_some())
 }
 
 /// Appends the steps for one verified node and returns its results. Constants and views add no
@@ -56,6 +59,7 @@ pub fn emit(
             schedule.steps.push(Step::Call(Call { scalars: kernel.scalars.clone(), ..call }));
             return results;
         }
+        Op::External(call) => return external(schedule, call, inputs, results, origin),
         _ => {
             assert!(takes(op), "the reference backend cannot run {op}");
             let result = schedule.temporary(&results[0]);
@@ -87,6 +91,35 @@ fn row_major(schedule: &mut Schedule, operand: &Operand, origin: &Origin) -> Ope
     // Axes of size 1 may have any stride, which another's kernel need not expect.
     let offset = operand.layout.offset.clone();
     operand.with_layout(Layout { offset, ..Layout::contiguous(operand.shape()) })
+}
+
+/// The kernel gets the inputs that it changes as its last outputs, and not among its inputs.
+fn external(
+    schedule: &mut Schedule,
+    call: &ExternalCall,
+    inputs: &[Operand],
+    results: &[Type],
+    origin: &Origin,
+) -> Vec<Operand> {
+    let new = &results[..results.len() - call.written.len()];
+    let mut outputs = Vec::from_iter(new.iter().map(|ty| schedule.temporary(ty)));
+    let mut read = Vec::new();
+    for (position, (input, order)) in inputs.iter().zip(&call.orders).enumerate() {
+        let wanted = Layout::dense(input.shape(), order);
+        let is_written = call.written.contains(&position);
+        let operand = if is_written && wanted.is_contiguous() {
+            duplicate(schedule, input, origin)
+        } else if !is_written && input.layout.steps_like(&wanted) {
+            input.with_layout(Layout { offset: input.layout.offset.clone(), ..wanted })
+        } else {
+            let copy = schedule.temporary_in_order(&input.ty(), order);
+            emit_copy(schedule, input, &copy, origin);
+            copy
+        };
+        if is_written { &mut outputs } else { &mut read }.push(operand);
+    }
+    schedule.steps.push(Step::Call(Call::external(call, read, outputs.clone(), origin)));
+    outputs
 }
 
 fn copied(schedule: &mut Schedule, operand: &Operand, origin: &Origin) -> Operand {

@@ -51,7 +51,7 @@ fn run(registry: &Registry, schedule: &Schedule) -> Result<Vec<Storage>, String>
             Step::Call(ref call) => run_call(registry, call, &mut frame, &places, buffers.len())?,
             Step::Copy { from, to } => {
                 let length = frame.bytes(places[from]).len();
-                frame.copy(places[from], places[to], length);
+                frame.copy(places[from], places[to], length).map_err(|error| error.0)?;
             }
         }
     }

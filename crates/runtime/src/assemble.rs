@@ -1,17 +1,25 @@
 //! Maps each call to its out or scratch variant, and lays out the tables that binding fills.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-use rushlight_backend::{self as backend, Operand, Place, Registry, Slot};
-use rushlight_ir::{Module, Number, Origin, Size, Symbol};
+use rushlight_backend::{
+    self as backend, Allocation, Backend, Memory, Operand, Place, Registry, Slot,
+};
+use rushlight_ir::{Module, Number, Origin, Size, Storage, Symbol};
 use rustc_hash::FxHashMap;
 
 use crate::flatten::{self, Buffer, Flat, Home};
 use crate::parameters::Parameters;
 use crate::placement::{Life, Pool};
-use crate::program::{Call, Formula, Program, Segment, Step, Tables};
+use crate::program::{Call, Formula, Preset, Program, Segment, Step, Tables};
 
-pub fn assemble(mut flat: Flat, module: &Module, registry: &Registry) -> Result<Program, String> {
+pub fn assemble(
+    mut flat: Flat,
+    module: &Module,
+    backends: &[&dyn Backend],
+    registry: &Registry,
+) -> Result<Program, String> {
     let graph = &module.graph;
     let segments = flat
         .segments
@@ -25,28 +33,29 @@ pub fn assemble(mut flat: Flat, module: &Module, registry: &Registry) -> Result<
         results: graph.types(&graph.outputs[..module.result_count]),
         tables: Tables::default(),
         region_count: graph.inputs.len() + module.result_count,
-        constants: Vec::new(),
+        preset_regions: Vec::new(),
         symbol_count: module.symbol_count,
+        devices: backends.iter().map(|backend| backend.name().into()).collect(),
+        memories: flat.buffers.iter().map(|buffer| buffer.memory).collect(),
     };
     let lives = lives(&mut flat);
-    let mut assembler =
-        Assembler { program, formulas: FxHashMap::default(), pools: BTreeMap::new() };
+    let mut assembler = Assembler {
+        program,
+        formulas: FxHashMap::default(),
+        pools: BTreeMap::new(),
+        memories: backends.iter().map(|backend| backend.memory()).collect(),
+        uploads: FxHashMap::default(),
+    };
     for (buffer, life) in flat.buffers.iter().zip(lives) {
-        assembler.add_buffer(buffer, life);
+        assembler.add_buffer(buffer, life)?;
     }
     let mut positions = Vec::new();
     for (index, (step, segment)) in flat.steps.into_iter().enumerate() {
         positions.push(assembler.program.steps.len());
         let step = match step {
             flatten::Step::Nothing => continue,
-            flatten::Step::Call(call) => {
-                let memory = call
-                    .results
-                    .iter()
-                    .chain(&call.inputs)
-                    .next()
-                    .map_or(0, |operand| flat.buffers[operand.buffer].memory);
-                assembler.add_call(call, registry, (segment, memory), index)?
+            flatten::Step::Call(call, backend) => {
+                assembler.add_call(call, registry, (segment, backend), index)?
             }
             flatten::Step::Bind(segment) => Step::Bind(segment),
             flatten::Step::Copy { from, to } => Step::Copy { from, to },
@@ -89,6 +98,9 @@ struct Assembler {
     formulas: FxHashMap<(usize, Size), usize>,
     /// The buffers of each segment in each backend's memory.
     pools: BTreeMap<(usize, usize), Vec<Life>>,
+    memories: Vec<Option<Arc<dyn Memory>>>,
+    /// Constants that are on a device already.
+    uploads: FxHashMap<(Storage, usize), Arc<Allocation>>,
 }
 
 impl Assembler {
@@ -121,7 +133,20 @@ impl Assembler {
         self.program.region_count - 1
     }
 
-    fn add_buffer(&mut self, buffer: &Buffer, life: Option<(usize, usize)>) {
+    fn constant(&mut self, storage: &Storage, backend: usize) -> Result<Preset, String> {
+        let Some(memory) = &self.memories[backend] else {
+            return Ok(Preset::Constant(storage.clone()));
+        };
+        let key = (storage.clone(), backend);
+        if !self.uploads.contains_key(&key) {
+            let allocation = Allocation::of(memory.clone(), storage.bytes())?;
+            self.uploads.insert(key.clone(), allocation.into());
+            storage.release();
+        }
+        Ok(Preset::RemoteConstant(self.uploads[&key].clone()))
+    }
+
+    fn add_buffer(&mut self, buffer: &Buffer, life: Option<(usize, usize)>) -> Result<(), String> {
         let index = self.new_buffer(buffer.bytes.known_usize().unwrap_or(0), Place::default());
         let region = match (&buffer.home, life) {
             (Home::Input(position), _) => *position,
@@ -129,9 +154,10 @@ impl Assembler {
                 self.program.segments[buffer.segment].results.push(index);
                 self.program.parameters.input_count() + position
             }
-            (_, None) => return,
+            (_, None) => return Ok(()),
             (Home::Constant(storage), _) => {
-                self.program.constants.push((self.program.region_count, storage.clone()));
+                let constant = self.constant(storage, buffer.memory)?;
+                self.program.preset_regions.push((self.program.region_count, constant));
                 self.new_region()
             }
             (Home::Arena, Some((first, last))) => {
@@ -147,6 +173,7 @@ impl Assembler {
         if buffer.bytes.known_usize().is_none() {
             self.formula(buffer.segment, &buffer.bytes, &Origin::default()).lengths.push(index);
         }
+        Ok(())
     }
 
     fn slot(&mut self, operand: &Operand, segment: usize, origin: &Origin) -> Slot {
@@ -214,6 +241,7 @@ impl Assembler {
         let (kernel, variant) = (planned.kernel, planned.schema);
         self.program.calls.push(Call {
             kernel,
+            backend: pool.1,
             inputs,
             outputs,
             scratch,
@@ -229,11 +257,13 @@ impl Assembler {
 
     /// `positions` says where each flat step went.
     fn finish(mut self, positions: &[usize]) -> Program {
-        for ((segment, _), mut lives) in std::mem::take(&mut self.pools) {
+        for ((segment, backend), mut lives) in std::mem::take(&mut self.pools) {
             for life in &mut lives {
                 (life.first, life.last) = (positions[life.first], positions[life.last]);
             }
             let pool = Pool::new(self.new_region(), lives);
+            let remote = self.memories[backend].clone().map(Preset::RemotePool);
+            self.program.preset_regions.extend(remote.map(|remote| (pool.region, remote)));
             self.program.segments[segment].pools.push(pool);
         }
         for step in &mut self.program.steps {

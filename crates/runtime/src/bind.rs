@@ -93,8 +93,8 @@ impl Bound {
         }
         for call in segment.calls_with_scratch.iter().map(|&call| &program.calls[call]) {
             for (index, &buffer) in call.scratch.iter().enumerate() {
-                self.tables.lengths[buffer] =
-                    call.kernel.scratch_bytes(&call.binding(&self.tables), index);
+                let bytes = call.kernel.try_scratch_bytes(&call.binding(&self.tables), index);
+                self.tables.lengths[buffer] = bytes.map_err(|error| call.fault(error))?;
             }
         }
         Ok(())

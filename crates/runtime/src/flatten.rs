@@ -3,15 +3,30 @@
 use rushlight_backend::{self as backend, Backend, Call};
 use rushlight_compile::{Part, Piece, partition};
 use rushlight_ir::{Expr, Graph, Message, Module, Node, Op, Origin, Size, Storage, Symbol, Type};
+use rustc_hash::FxHashMap;
 
 pub enum Step {
     Bind(usize),
-    Call(Call),
-    Copy { from: usize, to: usize },
-    Item { buffer: usize, symbol: Symbol, origin: Origin },
-    Define { symbol: Symbol, value: Size },
+    /// With the backend that runs it.
+    Call(Call, usize),
+    Copy {
+        from: usize,
+        to: usize,
+    },
+    Item {
+        buffer: usize,
+        symbol: Symbol,
+        origin: Origin,
+    },
+    Define {
+        symbol: Symbol,
+        value: Size,
+    },
     Jump(usize),
-    JumpUnless { buffer: usize, target: usize },
+    JumpUnless {
+        buffer: usize,
+        target: usize,
+    },
     Nothing,
 }
 
@@ -60,7 +75,13 @@ pub struct Flat {
 /// Inputs, outputs and the operands of control nodes lie in the last backend's memory.
 pub fn flatten(module: &Module, backends: &[&dyn Backend]) -> Result<Flat, String> {
     let flat = Flat { steps: Vec::new(), buffers: Vec::new(), segments: Vec::new() };
-    let mut writer = Writer { flat, backends, host: backends.len() - 1, segment: 0 };
+    let mut writer = Writer {
+        flat,
+        backends,
+        host: backends.len() - 1,
+        segment: 0,
+        moved: FxHashMap::default(),
+    };
     let graph = &module.graph;
     writer.begin_segment(None);
     let inputs = Vec::from_iter(graph.inputs.iter().enumerate().map(|(position, &value)| {
@@ -83,6 +104,8 @@ struct Writer<'b> {
     backends: &'b [&'b dyn Backend],
     host: usize,
     segment: usize,
+    /// The copies that the block at hand has made of buffers in other memories.
+    moved: FxHashMap<(usize, usize), usize>,
 }
 
 impl Writer<'_> {
@@ -128,10 +151,14 @@ impl Writer<'_> {
 
     fn moved_to(&mut self, buffer: usize, memory: usize) -> usize {
         if self.flat.buffers[buffer].memory == memory {
-            buffer
-        } else {
-            self.duplicate(buffer, memory)
+            return buffer;
         }
+        if let Some(&copy) = self.moved.get(&(buffer, memory)) {
+            return copy;
+        }
+        let copy = self.duplicate(buffer, memory);
+        self.moved.insert((buffer, memory), copy);
+        copy
     }
 
     /// Copies all at once, so that a source may also be a target. Coalescing drops the detour
@@ -173,7 +200,11 @@ impl Writer<'_> {
         parent: usize,
     ) -> Result<Vec<usize>, String> {
         self.begin_segment(Some(parent));
-        self.block(graph, inputs)
+        // It may not run, and in a loop its operands change, so it shares no copy with its parent.
+        let outer = std::mem::take(&mut self.moved);
+        let outputs = self.block(graph, inputs);
+        self.moved = outer;
+        outputs
     }
 
     fn part(&mut self, part: &Part, inputs: &[usize]) -> Result<Vec<usize>, String> {
@@ -204,7 +235,7 @@ impl Writer<'_> {
                 backend::Step::Call(mut call) => {
                     let operands = call.inputs.iter_mut().chain(&mut call.results);
                     operands.for_each(|operand| operand.buffer = buffers[operand.buffer]);
-                    Step::Call(call)
+                    Step::Call(call, part.backend)
                 }
             });
         }
@@ -290,6 +321,7 @@ impl Writer<'_> {
         let start = self.here();
         let goes_on = self.nested_block(condition, &operands, outer)?[0];
         let buffer = self.moved_to(goes_on, self.host);
+        self.moved.remove(&(goes_on, self.host));
         let exit = self.push(Step::Nothing);
         let values = self.nested_block(body, &operands, outer)?;
         operands.truncate(carried);
@@ -305,7 +337,7 @@ impl Step {
     /// Visits each buffer that the step touches, and says whether it writes there.
     pub fn for_each_buffer(&mut self, mut visit: impl FnMut(&mut usize, bool)) {
         match self {
-            Step::Call(call) => {
+            Step::Call(call, _) => {
                 call.inputs.iter_mut().for_each(|operand| visit(&mut operand.buffer, false));
                 call.results.iter_mut().for_each(|operand| visit(&mut operand.buffer, true));
             }

@@ -19,4 +19,4 @@ mod report;
 pub use machine::{Data, Fault, Given, Machine, Owned, Run};
 pub use outline::{Access, Outline, Residence};
 pub use program::Program;
-pub use report::{MemoryUse, StepReport};
+pub use report::{Division, MemoryUse, StepReport};

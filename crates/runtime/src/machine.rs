@@ -9,7 +9,7 @@ use rushlight_ir::{
 };
 
 use crate::bind::Bound;
-use crate::program::{Program, Step};
+use crate::program::{Preset, Program, Step};
 
 pub struct Machine {
     pub(crate) program: Arc<Program>,
@@ -93,10 +93,13 @@ type WriteBack<'a> = (usize, [Vec<usize>; 2], &'a mut [u8]);
 impl Machine {
     pub fn new(program: Arc<Program>) -> Machine {
         let mut arena = Arena::new(program.region_count);
-        program
-            .constants
-            .iter()
-            .for_each(|(region, storage)| arena.set_constant(*region, storage.clone()));
+        for (region, contents) in program.preset_regions.iter().cloned() {
+            match contents {
+                Preset::Constant(storage) => arena.set_constant(region, storage),
+                Preset::RemoteConstant(allocation) => arena.set_remote_constant(region, allocation),
+                Preset::RemotePool(memory) => arena.set_memory(region, memory),
+            }
+        }
         Machine {
             arena,
             bound: Bound::new(&program),
@@ -337,15 +340,17 @@ impl<'a> Run<'a> {
                     &call.scratch,
                     &tables.places,
                 );
-                outcome.map_err(|error| Fault::Model {
-                    message: error.0,
-                    origin: call.origin.clone(),
-                })?;
+                outcome.map_err(|error| call.fault(error))?;
             }
             Step::Bind(segment) => self.bound.bind(self.program, segment, &mut self.frame)?,
             Step::Copy { from, to } => {
-                self.frame.copy(tables.places[from], tables.places[to], tables.lengths[from]);
-                *self.bytes_copied += tables.lengths[from];
+                let length = tables.lengths[from];
+                let outcome = self.frame.copy(tables.places[from], tables.places[to], length);
+                outcome.map_err(|error| Fault::Model {
+                    message: error.0,
+                    origin: Origin::default(),
+                })?;
+                *self.bytes_copied += length;
             }
             Step::Item { buffer, ref symbol, ref origin } => {
                 let value =

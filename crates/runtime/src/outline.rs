@@ -58,7 +58,7 @@ impl Machine {
         let mut buffers = Vec::from_iter(residences.zip(tables.lengths.iter().copied()));
         let (frame, mut base) = (self.arena.enter(), 0);
         for pool in self.program.segments.iter().flat_map(|segment| &segment.pools) {
-            let length = frame.bytes(Place::whole(pool.region)).len();
+            let length = frame.length(pool.region);
             // A branch that never ran has no memory.
             for life in pool.lives.iter().filter(|_| length > 0) {
                 let offset = base + tables.places[life.buffer].start;
@@ -92,7 +92,9 @@ impl Machine {
                 }
             }
             Step::Copy { from, to } => {
-                StepOutline { writes: whole(*to), ..control("copy".into(), whole(*from)) }
+                let memories = &self.program.memories;
+                let kernel = if memories[*from] == memories[*to] { "copy" } else { "transfer" };
+                StepOutline { writes: whole(*to), ..control(kernel.into(), whole(*from)) }
             }
             Step::Item { buffer, origin, .. } => {
                 StepOutline { origin: origin.clone(), ..control("item".into(), whole(*buffer)) }

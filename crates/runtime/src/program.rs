@@ -3,13 +3,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use rushlight_backend::{Backend, Binding, Kernel, Place, Registry, Slot};
+use rushlight_backend::{
+    Allocation, Backend, Binding, Kernel, KernelError, Memory, Place, Registry, Slot,
+};
 use rushlight_ir::{Expr, Module, Number, Origin, Size, Storage, Symbol, Type};
 
 use crate::flatten::Check;
 use crate::parameters::Parameters;
 use crate::placement::Pool;
-use crate::{assemble, coalesce, flatten};
+use crate::{Fault, assemble, coalesce, flatten};
 
 pub struct Program {
     pub(crate) steps: Vec<Step>,
@@ -21,8 +23,21 @@ pub struct Program {
     pub(crate) tables: Tables,
     /// Regions hold the graph's inputs, then its results, then constants and pools.
     pub(crate) region_count: usize,
-    pub(crate) constants: Vec<(usize, Storage)>,
+    pub(crate) preset_regions: Vec<(usize, Preset)>,
     pub(crate) symbol_count: usize,
+    /// The backends' names, with the host's last.
+    pub(crate) devices: Vec<String>,
+    /// For each buffer, the backend in whose memory it is.
+    pub(crate) memories: Vec<usize>,
+}
+
+/// What a region holds, unless that is a machine's own bytes on the host.
+#[derive(Clone)]
+pub(crate) enum Preset {
+    Constant(Storage),
+    /// It was uploaded once, for all machines.
+    RemoteConstant(Arc<Allocation>),
+    RemotePool(Arc<dyn Memory>),
 }
 
 pub(crate) enum Step {
@@ -38,6 +53,7 @@ pub(crate) enum Step {
 /// A call of an out or scratch variant.
 pub(crate) struct Call {
     pub kernel: Arc<dyn Kernel>,
+    pub backend: usize,
     pub inputs: Vec<Slot>,
     pub outputs: Vec<Slot>,
     pub scratch: Vec<usize>,
@@ -91,7 +107,7 @@ impl Program {
     ) -> Result<Program, String> {
         let mut flat = flatten::flatten(module, backends)?;
         coalesce::coalesce(&mut flat);
-        assemble::assemble(flat, module, registry)
+        assemble::assemble(flat, module, backends, registry)
     }
 
     pub fn result_types(&self) -> &[Type] {
@@ -100,6 +116,11 @@ impl Program {
 }
 
 impl Call {
+    #[cold]
+    pub fn fault(&self, error: KernelError) -> Fault {
+        Fault::Model { message: error.0, origin: self.origin.clone() }
+    }
+
     #[inline]
     pub fn binding<'a>(&'a self, tables: &'a Tables) -> Binding<'a> {
         Binding {

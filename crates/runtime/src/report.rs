@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use rushlight_backend::{Place, Slot};
+use rushlight_backend::Slot;
 use rushlight_ir::Origin;
 
 use crate::Machine;
@@ -89,7 +89,7 @@ impl Machine {
         let (frame, mut arena_bytes) = (self.arena.enter(), 0);
         let mut changes = BTreeMap::<usize, isize>::new();
         for pool in self.program.segments.iter().flat_map(|segment| &segment.pools) {
-            arena_bytes += frame.bytes(Place::whole(pool.region)).len();
+            arena_bytes += frame.length(pool.region);
             for life in &pool.lives {
                 let bytes = self.bound.tables.lengths[life.buffer] as isize;
                 *changes.entry(life.first).or_default() += bytes;
@@ -105,6 +105,33 @@ impl Machine {
             peak_live_bytes: totals.max().unwrap_or(0),
             bytes_copied: self.bytes_copied,
         }
+    }
+}
+
+/// What runs where.
+pub struct Division {
+    /// For each backend, the steps that do the work of each saved operator.
+    pub devices: Vec<(String, BTreeMap<String, usize>)>,
+    /// Copies between memories, besides those of weights at load.
+    pub transfers: usize,
+}
+
+impl Program {
+    pub fn division(&self) -> Division {
+        let mut devices =
+            Vec::from_iter(self.devices.iter().map(|own| (own.clone(), BTreeMap::new())));
+        for call in &self.calls {
+            let origins = if call.fused.is_empty() {
+                std::slice::from_ref(&call.origin)
+            } else {
+                &call.fused
+            };
+            for operator in origins.iter().filter_map(|origin| origin.operator.as_deref()) {
+                *devices[call.backend].1.entry(operator.into()).or_default() += 1;
+            }
+        }
+        let crosses = |step: &&Step| matches!(**step, Step::Copy { from, to } if self.memories[from] != self.memories[to]);
+        Division { devices, transfers: self.steps.iter().filter(crosses).count() }
     }
 }
 
@@ -137,9 +164,15 @@ impl fmt::Display for Program {
                         slots(&call.inputs),
                         slots(&call.outputs)
                     )?;
+                    if call.backend + 1 < self.devices.len() {
+                        write!(f, " on {}", self.devices[call.backend])?;
+                    }
                     call.origin.operator.iter().try_for_each(|operator| write!(f, "  # {operator}"))
                 }
                 Step::Bind(segment) => write!(f, "bind segment {segment}"),
+                &Step::Copy { from, to } if self.memories[from] != self.memories[to] => {
+                    write!(f, "transfer b{from} -> b{to} on {}", self.devices[self.memories[to]])
+                }
                 Step::Copy { from, to } => write!(f, "copy b{from} -> b{to}"),
                 Step::Item { buffer, symbol, .. } => write!(f, "{symbol} = b{buffer}"),
                 Step::Define { symbol, value } => write!(f, "{symbol} = {value}"),

@@ -53,6 +53,10 @@ pub fn shares<'b>(s: &Step<'_, 'b>) -> Result<Shares<'b>> {
             Some(rule) => rule.0(s),
             None => s.no_gradient(),
         },
+        Op::External(call) => match s.registry.find::<Rule>(call.kernel) {
+            Some(rule) => rule.0(s),
+            None => s.no_gradient(),
+        },
         _ => s.no_gradient(),
     }
 }
