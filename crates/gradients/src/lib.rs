@@ -26,6 +26,7 @@ mod sweep;
 mod weights;
 
 pub use module::{Differentiable, Seed};
+pub use operators::HasBackward;
 pub use optimizer::{Optimizer, all_finite};
 pub use split::Halves;
 pub use step::{Rule, Shares, Step};

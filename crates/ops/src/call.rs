@@ -8,8 +8,8 @@ use rushlight_ir::{Builder, DType, Expr, Layout, Number, Size, Var};
 use rushlight_pt2::MemoryFormat;
 use rushlight_schema::{Argument, BaseType, Literal, Schema, Type};
 
-use crate::Result;
-use crate::table::lowering_of;
+use crate::table::{Lowering, lowering_of};
+use crate::{Result, Traced};
 
 /// Arguments that choose where or how a result is stored or computed, and never what it is.
 const WITHOUT_EFFECT: [&str; 7] = [
@@ -61,6 +61,8 @@ pub struct Call<'b> {
     pub recorded_shapes: Vec<Option<Vec<Size>>>,
     /// As `recorded_shapes`, for the dtypes.
     pub recorded_dtypes: Vec<Option<DType>>,
+    /// Present when the model itself calls a user's operator.
+    pub traced: Option<Traced>,
     updates: RefCell<Vec<(usize, Vec<Var<'b>>)>>,
 }
 
@@ -100,15 +102,20 @@ impl<'b> Call<'b> {
             backing: None,
             recorded_shapes: Vec::new(),
             recorded_dtypes: Vec::new(),
+            traced: None,
             updates: RefCell::default(),
         })
     }
 
     pub fn lower(&self) -> Result<Lowered<'b>> {
         let lowering = lowering_of(self.registry, &self.schema);
-        let results = lowering
-            .ok_or_else(|| format!("{} is not supported", self.schema.full_name()))?
-            .0(self);
+        self.lower_by(
+            lowering.ok_or_else(|| format!("{} is not supported", self.schema.full_name()))?,
+        )
+    }
+
+    pub fn lower_by(&self, lowering: &Lowering) -> Result<Lowered<'b>> {
+        let results = lowering.0(self);
         // A fault in the builder came first, and may be the cause of the lowering's own error.
         let results = self.builder.take_fault().map_or(results, Err)?;
         if let Some(position) = self.handled.iter().position(|handled| !handled.get()) {
@@ -165,6 +172,11 @@ impl<'b> Call<'b> {
 
     pub fn arg_at(&self, position: usize) -> &Arg<'b> {
         self.handled.get(position).inspect(|handled| handled.set(true));
+        self.peek(position)
+    }
+
+    /// As [`Call::arg_at`], without counting as a read.
+    pub fn peek(&self, position: usize) -> &Arg<'b> {
         self.arguments.get(position).unwrap_or(&Arg::None)
     }
 
@@ -364,6 +376,7 @@ fn default_of<'b>(argument: &Argument) -> Option<Arg<'b>> {
             [U8, I8, I16, I32, I64, F16, F32, F64, C32, C64, C128, Bool];
         Some(match (literal, ty.base()) {
             (Literal::None, _) => Arg::None,
+            (Literal::Int(15), BaseType::ScalarType) => Arg::DType(BF16),
             (Literal::Int(24), BaseType::ScalarType) => Arg::DType(F8E4M3Fn),
             (Literal::Int(code), BaseType::ScalarType) => {
                 Arg::DType(*C10_DTYPES.get(usize::try_from(code).ok()?)?)

@@ -5,6 +5,7 @@
 mod aten;
 mod call;
 mod functionalize;
+mod guess;
 mod line;
 mod promotion;
 mod results;
@@ -15,9 +16,11 @@ pub mod windows;
 pub use aten::linalg::{matrix, routines};
 pub use call::{Arg, Call};
 pub use functionalize::higher_order::wrappers::{random_state, set_random_state};
-pub use functionalize::{DEAD_END, History, LowerError, REDIRECT, lower, lower_with};
+pub use functionalize::{
+    DEAD_END, History, LowerError, REDIRECT, Record, Traced, lower, lower_with,
+};
 pub use support::{Unsupported, is_supported, unsupported};
-pub use table::{Lowering, full_names};
+pub use table::{IsOpaque, Lowering, Refusal, full_names, lowering_of};
 
 use rushlight_backend::Registry;
 

@@ -8,7 +8,10 @@ use rushlight_pt2::{Argument, Graph, Program, Target};
 use rushlight_schema::Schema;
 
 use crate::functionalize::{INNER_TENSOR, higher_order, python};
-use crate::table::lowering_of;
+use crate::guess;
+use crate::table::{Refusal, lowering_of};
+
+const CUSTOM: &str = "the file holds only the name of a custom operator; define it, load its plugin, or in Python use rushlight.adopt";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Unsupported {
@@ -17,7 +20,9 @@ pub struct Unsupported {
     pub count: usize,
     /// The distinct lines that call it, in order of appearance.
     pub sources: Vec<SourceLine>,
-    pub remedy: &'static str,
+    pub remedy: String,
+    /// For a custom operator that is not defined: what its first call shows of its schema.
+    pub schema: Option<Schema>,
 }
 
 pub fn is_supported(registry: &Registry, schema: &Schema) -> bool {
@@ -44,9 +49,13 @@ fn search(graph: &Graph, registry: &Registry, found: &mut BTreeMap<String, Unsup
         for (operator, remedy) in
             targets.into_iter().filter_map(|target| objection(target, registry))
         {
-            let new =
-                Unsupported { operator: operator.clone(), count: 0, sources: Vec::new(), remedy };
-            let entry = found.entry(operator).or_insert(new);
+            let entry = found.entry(operator).or_insert_with_key(|operator| Unsupported {
+                operator: operator.clone(),
+                count: 0,
+                sources: Vec::new(),
+                remedy: registry.find::<Refusal>(operator).map_or(remedy, |own| &own.0).into(),
+                schema: (remedy == CUSTOM).then(|| guess::schema(operator, node, graph)).flatten(),
+            });
             entry.count += 1;
             let source =
                 node.origin.source.as_deref().filter(|source| !entry.sources.contains(source));
@@ -80,8 +89,6 @@ fn remedy_for(name: &str) -> Option<&'static str> {
 fn objection(target: &Target, registry: &Registry) -> Option<(String, &'static str)> {
     const DECOMPOSE: &str =
         "call run_decompositions() before saving, or write it with other operators";
-    const CUSTOM: &str =
-        "the file holds only the name of a custom operator; write it with PyTorch's operators";
     match target {
         Target::HigherOrder(name) => {
             let remedy = higher_order::remedy(name).unwrap_or(DECOMPOSE);

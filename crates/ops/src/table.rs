@@ -24,6 +24,12 @@ pub struct ReadsStrides;
 /// Marks an operator for whose first result tracing may record more axes than running gives.
 pub struct HasSpuriousAxes;
 
+/// Marks a user's operator, whose lowering reads [`Call::traced`].
+pub struct IsOpaque;
+
+/// Why an operator that is defined has no lowering.
+pub struct Refusal(pub String);
+
 /// Registers lowerings. `names` are separated by spaces, as in `"add.Tensor relu"`, and are ATen's
 /// unless they have a namespace.
 pub struct Table<'r> {
@@ -100,10 +106,14 @@ pub fn lowering_of<'r>(registry: &'r Registry, schema: &Schema) -> Option<&'r Lo
         return Some(own);
     }
     let catalog = registry.catalog();
+    if registry.find::<Refusal>(schema.full_name()).is_some() {
+        return None;
+    }
     let base = match schema.kind() {
         Kind::Inplace | Kind::Out => catalog.functional_variant(schema)?,
         _ => catalog.get(schema.qualified_name().strip_suffix("_copy")?, schema.overload())?,
     };
     let is_view = base.returns().first().is_some_and(|result| result.alias.is_some());
+    registry.find::<IsOpaque>(base.full_name()).is_none().then_some(())?;
     (schema.kind() != Kind::Functional || is_view).then(|| lowering_of(registry, &base))?
 }

@@ -45,6 +45,14 @@ impl Catalog {
         Ok(schema)
     }
 
+    /// Adds a schema in the place of any with its full name.
+    pub fn replace(&mut self, schema: Arc<Schema>) {
+        self.remove(schema.qualified_name(), schema.overload());
+        let mut family = self.family(schema.qualified_name());
+        Arc::make_mut(&mut family).overloads_mut().push(schema.clone());
+        self.defined.insert(schema.qualified_name().to_owned(), family);
+    }
+
     /// Takes an overload out, so that its name can be defined again.
     pub fn remove(&mut self, qualified_name: &str, overload: &str) -> Option<Arc<Schema>> {
         let mut family = self.family(qualified_name);

@@ -18,6 +18,13 @@ pub(crate) struct OperatorName {
 
 impl OperatorName {
     pub(crate) fn parse(full: &str) -> Result<Self, String> {
+        let plain = Self::plain(full)?;
+        let (stem, in_place) = strip_affixes(plain.name())?;
+        Ok(Self { stem, in_place, ..plain })
+    }
+
+    /// A name whose affixes mean nothing.
+    pub(crate) fn plain(full: &str) -> Result<Self, String> {
         let (qualified, overload) = split_optional(full, ".");
         let (first, second) = split_optional(qualified, "::");
         let name = second.unwrap_or(first);
@@ -27,9 +34,9 @@ impl OperatorName {
         if ![Some(first), second, overload].into_iter().flatten().all(is_word) {
             return Err(format!("`{full}` is not of the form `namespace::name.overload`"));
         }
-        let (stem, in_place) = strip_affixes(name)?;
+        let stem = name.to_owned();
         let name = qualified.len() - name.len()..qualified.len();
-        Ok(Self { full: full.to_owned(), name, stem, in_place })
+        Ok(Self { full: full.to_owned(), name, stem, in_place: false })
     }
 
     pub(crate) fn full(&self) -> &str {

@@ -13,9 +13,12 @@ use crate::{Alias, Argument, BaseType, Return, Type};
 /// Types are dropped and printed recursively, so their depth needs a bound.
 const MAX_TYPE_DEPTH: usize = 16;
 
-pub(crate) fn schema(mut text: &str) -> Result<(OperatorName, Vec<Argument>, Vec<Return>), String> {
+pub(crate) fn schema(
+    mut text: &str,
+    read_name: fn(&str) -> Result<OperatorName, String>,
+) -> Result<(OperatorName, Vec<Argument>, Vec<Return>), String> {
     let input = &mut text;
-    let name = OperatorName::parse(expect(input, "a name", take_till(0.., '('))?)?;
+    let name = read_name(expect(input, "a name", take_till(0.., '('))?)?;
     let arguments = arguments(input)?;
     expect(input, "` -> `", " -> ")?;
     let returns = returns(input)?;

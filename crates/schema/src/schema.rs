@@ -55,10 +55,19 @@ const TENSOR_OPTIONS: [(&str, BaseType); 4] = [
 impl Schema {
     pub fn parse(text: &str) -> Result<Self, SchemaError> {
         let invalid = |reason| SchemaError { text: text.to_owned(), reason };
-        let (name, arguments, returns) = parse::schema(text).map_err(invalid)?;
+        let (name, arguments, returns) =
+            parse::schema(text, OperatorName::parse).map_err(invalid)?;
         let schema = Self { name, arguments, returns };
         validate::check(&schema).map_err(invalid)?;
         Ok(schema)
+    }
+
+    /// As `torch.library` reads a schema: by the grammar alone, and with no meaning in a name's affixes.
+    pub fn parse_custom(text: &str) -> Result<Self, SchemaError> {
+        let invalid = |reason| SchemaError { text: text.to_owned(), reason };
+        let (name, arguments, returns) =
+            parse::schema(text, OperatorName::plain).map_err(invalid)?;
+        Ok(Self { name, arguments, returns })
     }
 
     /// `add_`

@@ -12,8 +12,8 @@ use std::ops::Deref;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rushlight_backend::Registry;
-use rushlight_ir::{DType, Expr, Var};
-use rushlight_ops::{Arg, Call, Lowering, full_names};
+use rushlight_ir::{DType, Expr, Op, Var};
+use rushlight_ops::{Arg, Call, IsOpaque, Lowering, Refusal, full_names};
 use rushlight_pt2::MemoryFormat;
 use rushlight_schema::Schema;
 
@@ -23,6 +23,9 @@ use crate::{Result, Rule, Shares, Step};
 
 /// Gives the gradients of the leading arguments. They may be broadcast and in a wider dtype.
 type Pullback = for<'b> fn(&Backward<'b>) -> Result<Shares<'b>>;
+
+/// Marks an operator for whose calls a backend has a gradient of its own.
+pub struct HasBackward;
 
 /// A call, with its results and their cotangents.
 pub struct Backward<'b> {
@@ -86,16 +89,31 @@ impl Table<'_> {
     /// Other calls keep the gradient of their lowering.
     fn rule_if(&mut self, names: &str, applies: fn(&Call<'_>) -> Result<bool>, pullback: Pullback) {
         for name in full_names(names) {
-            let plain = self.registry.find::<Lowering>(&name).cloned();
-            let plain = plain.unwrap_or_else(|| panic!("{name} has a gradient but no lowering"));
+            let Some(plain) = self.registry.find::<Lowering>(&name).cloned() else {
+                assert!(self.registry.find::<Refusal>(&name).is_some(), "{name} has no lowering");
+                continue;
+            };
             let calls = self.calls.clone();
             let marked = Lowering(Arc::new(move |call| {
                 let results = plain.0(call)?;
-                Ok(if applies(call)? { calls.mark(call, results, pullback) } else { results })
+                Ok(if !brings_gradient(call, &results) && applies(call)? {
+                    calls.mark(call, results, pullback)
+                } else {
+                    results
+                })
             }));
             self.registry.attach(name, marked);
         }
     }
+}
+
+/// Whether a user's kernel took the call, and also answers for its gradient.
+fn brings_gradient(call: &Call<'_>, results: &[Arg<'_>]) -> bool {
+    let (registry, name) = (call.registry, call.schema.full_name());
+    let maker = || results.first()?.as_tensor()?.producer();
+    registry.find::<IsOpaque>(name).is_some()
+        || registry.find::<HasBackward>(name).is_some()
+            && matches!(maker(), Some((Op::External(_), _)))
 }
 
 /// The calls that markers name, by position.

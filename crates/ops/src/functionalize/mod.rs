@@ -7,6 +7,7 @@ mod alias;
 mod autocast;
 pub mod higher_order;
 mod history;
+mod opaque;
 mod operator;
 pub mod python;
 mod reinterpret;
@@ -16,6 +17,7 @@ mod signature;
 use std::fmt;
 
 pub use history::{DEAD_END, History, REDIRECT};
+pub use opaque::{Record, Traced};
 use rushlight_ir::Origin;
 pub use signature::{lower, lower_with};
 

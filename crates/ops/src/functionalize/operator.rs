@@ -11,7 +11,7 @@ use super::reinterpret::Reinterpretation;
 use super::scope::{Named, Scope, flatten};
 use super::{INNER_TENSOR, Result, autocast};
 use crate::call::{Arg, Backing, Call};
-use crate::table::{MayAlias, ReadsStrides};
+use crate::table::{IsOpaque, MayAlias, ReadsStrides};
 
 /// In-place operators that change their argument's sizes or strides, and none of its elements.
 const RESHAPES_IN_PLACE: [&str; 8] = [
@@ -116,6 +116,9 @@ impl<'b> Scope<'b> {
         outputs: &[&Argument],
     ) -> Result<Vec<Named<'b>>> {
         let registry = self.context.registry;
+        if registry.find::<IsOpaque>(schema.full_name()).is_some() {
+            return self.apply_opaque(schema, operands, outputs);
+        }
         let values = operands.iter().map(|operand| Some(operand.as_ref()?.value.clone()));
         let mut call = Call::new(self.builder, registry, schema.clone(), values.collect())?;
         if ["as_strided", "resize"].iter().any(|start| schema.name().starts_with(start))
@@ -232,7 +235,7 @@ impl<'b> Scope<'b> {
     }
 }
 
-fn aliases_at<'a, 'b>(operands: &'a Operands<'b>, position: usize) -> &'a [Alias<'b>] {
+pub fn aliases_at<'a, 'b>(operands: &'a Operands<'b>, position: usize) -> &'a [Alias<'b>] {
     operands.get(position).and_then(Option::as_ref).map_or(&[], |operand| &operand.aliases)
 }
 

@@ -57,6 +57,8 @@ pub struct Scope<'b> {
     names: FxHashMap<&'b str, Named<'b>>,
     /// The names that some node or output reads.
     read: FxHashSet<&'b str>,
+    /// The length of each list among the results of the node at hand.
+    pub list_lengths: Vec<usize>,
 }
 
 impl<'b> Named<'b> {
@@ -105,7 +107,14 @@ pub fn read_by<'b>(nodes: &[&'b Node]) -> impl Iterator<Item = &'b Argument> {
 
 impl<'b> Scope<'b> {
     pub fn new(builder: &'b Builder, context: Context<'b>, graph: &'b Graph) -> Scope<'b> {
-        Scope { builder, context, graph, names: FxHashMap::default(), read: FxHashSet::default() }
+        Scope {
+            builder,
+            context,
+            graph,
+            names: FxHashMap::default(),
+            read: FxHashSet::default(),
+            list_lengths: Vec::new(),
+        }
     }
 
     /// Lowers the graph's nodes on these inputs, and gives its outputs.
@@ -134,6 +143,10 @@ impl<'b> Scope<'b> {
 
     fn lower_node(&mut self, node: &'b Node) -> Result<()> {
         let outputs = flatten(&node.outputs);
+        let length = |output: &Argument| {
+            if let Argument::List(items) = output { Some(items.len()) } else { None }
+        };
+        self.list_lengths = node.outputs.iter().filter_map(length).collect();
         let mut results = self.call(&node.target, &node.inputs, &outputs)?;
         self.check_builder()?;
         let is_token = |position| position == 0 && matches!(&node.target, Target::HigherOrder(_));
