@@ -4,7 +4,7 @@ use std::ffi::c_char;
 use std::mem::MaybeUninit;
 
 use rushlight::{Gradient, Input, Model, Outputs, Port, Result, Tape, Tensor, unstable};
-use rushlight_foreign::dlpack::{DLTensor, Extents};
+use rushlight_foreign::dlpack::{self, DLTensor, Extents};
 
 use crate::model::RushlightModel;
 use crate::session::{RushlightInput, borrow};
@@ -37,7 +37,7 @@ impl Held {
         let results = self.0.as_mut().ok_or_else(missing)?;
         at(results, position, what)?;
         let (tensor, extents) = &mut results[position];
-        Ok(DLTensor::describing(tensor, extents))
+        Ok(dlpack::describing(tensor, extents))
     }
 }
 

@@ -13,7 +13,7 @@ use std::ffi::{CStr, c_char};
 use std::mem::MaybeUninit;
 
 use rushlight::{Result, Tensor, unstable};
-use rushlight_foreign::dlpack::DLTensor;
+use rushlight_foreign::dlpack::{self, DLTensor};
 
 /// The library's version, such as "0.1.0".
 #[unsafe(no_mangle)]
@@ -64,7 +64,7 @@ unsafe fn items<'a, T>(pointer: *const T, count: usize, name: &str) -> Result<&'
 /// The tensor must describe readable memory.
 unsafe fn copied(name: &str, value: Option<&DLTensor>) -> Result<Tensor> {
     // SAFETY: the caller vouches for it.
-    let loan = unsafe { required(value, "value")?.loan(false) };
+    let loan = unsafe { dlpack::loan(required(value, "value")?, false) };
     let loan = loan.map_err(|fault| unstable::input_error(format!("`{name}` {fault}")))?;
     Tensor::copied_from(loan.view()?)
 }

@@ -4,7 +4,7 @@ use std::ffi::{CString, c_char, c_void};
 use std::mem::MaybeUninit;
 
 use rushlight::{Model, Port};
-use rushlight_foreign::dlpack::DLDataType;
+use rushlight_foreign::dlpack::{self, DLDataType};
 
 use crate::options::{RushlightOptions, or_default};
 use crate::status::{RushlightStatus, c_string, status};
@@ -53,7 +53,7 @@ impl Described {
             description: description.as_ptr(),
             shape: shape.as_ptr(),
             ndim: shape.len() as i32,
-            dtype: port.dtype().map(DLDataType::of).unwrap_or_default(),
+            dtype: port.dtype().map(dlpack::data_type).unwrap_or_default(),
             is_fixed: port.is_fixed(),
             is_written: port.is_written(),
         };

@@ -3,8 +3,9 @@
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
 
-use rushlight::{Options, Result};
+use rushlight::{Options, Result, unstable};
 use rushlight_foreign::dlpack::DLTensor;
+use rushlight_plugin::abi::RushlightPlugin;
 
 use crate::status::{RushlightStatus, status};
 use crate::{copied, create, required, text};
@@ -59,7 +60,7 @@ pub extern "C" fn rushlight_options_set_winograd(
     change(options, |options| Ok(options.winograd(winograd)))
 }
 
-/// Where to run: "cpu", the default, or "reference", the slow and plain evaluator.
+/// Where to run: "cpu", the default; "reference", the slow and plain evaluator; or a plugin's backend.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rushlight_options_set_device(
     options: Option<&mut RushlightOptions>,
@@ -67,6 +68,29 @@ pub unsafe extern "C" fn rushlight_options_set_device(
 ) -> RushlightStatus {
     // SAFETY: the header requires a string.
     change(options, |options| Ok(options.device(unsafe { text(name, "name") }?)))
+}
+
+/// Has a model load with the operators and backends of a shared library. That runs its code.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rushlight_options_add_plugin(
+    options: Option<&mut RushlightOptions>,
+    path: *const c_char,
+) -> RushlightStatus {
+    // SAFETY: the header requires a string.
+    change(options, |options| Ok(options.plugin(unsafe { text(path, "path") }?)))
+}
+
+/// Adds operators and backends that are part of this program, by running the plugin's `load` now.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rushlight_options_register(
+    options: Option<&mut RushlightOptions>,
+    plugin: *const RushlightPlugin,
+) -> RushlightStatus {
+    change(options, |mut options| {
+        // SAFETY: the header requires a plugin that keeps to the ABI.
+        let outcome = unsafe { rushlight_plugin::add(plugin, unstable::library_of(&mut options)) };
+        outcome.map(|()| options).map_err(unstable::input_error)
+    })
 }
 
 /// Which program of an archive to load. The default is "model", or the only one.

@@ -5,7 +5,7 @@ use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use rushlight::{Model, Outputs, Port, Result, Session, Tensor, unstable};
-use rushlight_foreign::dlpack::{DLTensor, Extents};
+use rushlight_foreign::dlpack::{self, DLTensor, Extents};
 use rushlight_foreign::{Argument, refuse_input};
 
 use crate::model::RushlightModel;
@@ -70,7 +70,7 @@ pub unsafe fn borrow(
         }
         let is_writable = input.flags & RUSHLIGHT_WRITABLE != 0;
         // SAFETY: the caller vouches for the tensor and its elements.
-        let loan = unsafe { input.tensor.as_ref().map(|tensor| tensor.loan(is_writable)) };
+        let loan = unsafe { input.tensor.as_ref().map(|tensor| dlpack::loan(tensor, is_writable)) };
         let loan = loan.transpose().map_err(|fault| refuse_input(port, fault))?;
         arguments.push(loan.map_or(Argument::Absent, Argument::Tensor));
     }
@@ -161,7 +161,7 @@ pub extern "C" fn rushlight_session_output(
             return Err(unstable::input_error("there are no outputs until a run succeeds"));
         }
         let output = &mut unstable::tensors_mut(&mut own.outputs)[position];
-        out.write(DLTensor::describing(output, &mut own.extents[position]));
+        out.write(dlpack::describing(output, &mut own.extents[position]));
         Ok(())
     })
 }
@@ -188,7 +188,7 @@ pub unsafe extern "C" fn rushlight_session_state(
         // SAFETY: the header requires a string.
         let copy = own.session.state(unsafe { text(name, "name") }?)?;
         let (copy, extents) = own.last_state.insert((copy, Extents::default()));
-        out.write(DLTensor::describing(copy, extents));
+        out.write(dlpack::describing(copy, extents));
         Ok(())
     })
 }

@@ -11,6 +11,7 @@ fn the_header_is_current() {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR"));
     let bindings = cbindgen::Builder::new()
         .with_config(cbindgen::Config::from_file(folder.join("cbindgen.toml")).unwrap())
+        .with_src(folder.join("../plugin/src/abi.rs"))
         .with_src(folder.join("src/lib.rs"))
         .generate()
         .unwrap();

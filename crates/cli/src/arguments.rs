@@ -54,7 +54,7 @@ pub enum Command {
         "check model.pt2",
         "check model.pt2 --json",
     ))]
-    Check(ModelFlags),
+    Check(Check),
     /// Show a model's inputs, outputs and weights, or its graph
     #[command(after_help = examples!(
         "inspect model.pt2",
@@ -70,6 +70,8 @@ pub enum Command {
     Ops {
         /// Part of a name, or a pattern with * and ?
         pattern: Option<String>,
+        #[command(flatten)]
+        plugins: PluginFlags,
     },
     /// Print a script that completes commands and flags in a shell
     #[command(after_help = examples!(
@@ -80,6 +82,19 @@ pub enum Command {
 }
 
 #[derive(Args)]
+pub struct PluginFlags {
+    /// A shared library with custom operators or a backend. Repeat it for more
+    #[arg(long, value_name = "LIBRARY")]
+    plugin: Vec<PathBuf>,
+}
+
+impl PluginFlags {
+    pub fn options(&self) -> Options {
+        self.plugin.iter().fold(Options::new(), Options::plugin)
+    }
+}
+
+#[derive(Args)]
 pub struct ModelFlags {
     /// A .pt2 file written by torch.export.save
     #[arg(value_name = "MODEL")]
@@ -87,9 +102,11 @@ pub struct ModelFlags {
     /// Threads to compute with [default: one per core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
-    /// cpu, or reference for the slow, plain evaluator
+    /// cpu, a plugin's backend, or reference for the slow, plain evaluator
     #[arg(long, default_value = "cpu")]
     device: String,
+    #[command(flatten)]
+    plugins: PluginFlags,
     /// Which program to use, in an archive that holds several
     #[arg(long, value_name = "NAME")]
     program: Option<String>,
@@ -106,7 +123,7 @@ pub struct ModelFlags {
 
 impl ModelFlags {
     pub fn options(&self) -> Result<Options> {
-        let mut options = Options::new().device(&self.device).winograd(!self.no_winograd);
+        let mut options = self.plugins.options().device(&self.device).winograd(!self.no_winograd);
         if let Some(threads) = self.threads {
             options = options.threads(threads.into());
         }
@@ -161,6 +178,22 @@ pub struct Run {
     /// Write the outputs here, as safetensors unless the name ends in .npz
     #[arg(long, value_name = "FILE")]
     pub output: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Check {
+    #[command(flatten)]
+    pub model: ModelFlags,
+    /// The language of the skeleton that is printed for each custom operator
+    #[arg(long, default_value = "python")]
+    pub lang: SkeletonLanguage,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum SkeletonLanguage {
+    Python,
+    Rust,
+    C,
 }
 
 #[derive(Args)]

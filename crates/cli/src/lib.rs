@@ -6,6 +6,7 @@ mod excerpt;
 mod inputs;
 mod page;
 mod progress;
+mod skeleton;
 mod tensor_files;
 
 use std::ffi::OsString;
@@ -30,9 +31,11 @@ pub fn command(words: Vec<OsString>) -> u8 {
         Command::Run(run) => commands::run::run(run, arguments.json, out),
         Command::Grad(grad) => commands::grad::grad(grad, arguments.json, out),
         Command::Bench(bench) => commands::bench::bench(bench, arguments.json, out),
-        Command::Check(model) => commands::check::check(model, arguments.json, out),
+        Command::Check(check) => commands::check::check(check, arguments.json, out),
         Command::Inspect(inspect) => commands::inspect::inspect(inspect, arguments.json, out),
-        Command::Ops { pattern } => commands::ops::ops(pattern.as_deref(), arguments.json, out),
+        Command::Ops { pattern, plugins } => {
+            commands::ops::ops(pattern.as_deref(), plugins, arguments.json, out)
+        }
         Command::Completions { shell } => commands::completions::completions(*shell, out),
     };
     match outcome {

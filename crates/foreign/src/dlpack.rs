@@ -2,8 +2,10 @@
 
 use std::ffi::c_void;
 
-use rushlight::{DType, Tensor};
+use rushlight::{DType, Tensor, unstable};
 use rushlight_ir::MAX_RANK;
+use rushlight_plugin::DTYPES;
+pub use rushlight_plugin::abi::{DLDataType, DLDevice, DLTensor};
 
 use crate::Loan;
 
@@ -11,59 +13,6 @@ const CPU: i32 = 1;
 
 /// Host memory that CUDA or ROCm has pinned.
 const PINNED: [i32; 2] = [3, 11];
-
-/// Each dtype with its `DLDataTypeCode`.
-const CODES: [(DType, u8); 21] = [
-    (DType::F32, 2),
-    (DType::I64, 0),
-    (DType::Bool, 6),
-    (DType::I8, 0),
-    (DType::I16, 0),
-    (DType::I32, 0),
-    (DType::U8, 1),
-    (DType::U16, 1),
-    (DType::U32, 1),
-    (DType::U64, 1),
-    (DType::F16, 2),
-    (DType::F64, 2),
-    (DType::BF16, 4),
-    (DType::C32, 5),
-    (DType::C64, 5),
-    (DType::C128, 5),
-    (DType::F8E4M3Fn, 10),
-    (DType::F8E4M3Fnuz, 11),
-    (DType::F8E5M2, 12),
-    (DType::F8E5M2Fnuz, 13),
-    (DType::F8E8M0Fnu, 14),
-];
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct DLDevice {
-    pub device_type: i32,
-    pub device_id: i32,
-}
-
-#[repr(C)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct DLDataType {
-    pub code: u8,
-    pub bits: u8,
-    pub lanes: u16,
-}
-
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub struct DLTensor {
-    pub data: *mut c_void,
-    pub device: DLDevice,
-    pub ndim: i32,
-    pub dtype: DLDataType,
-    pub shape: *mut i64,
-    /// In elements. Null means row-major.
-    pub strides: *mut i64,
-    pub byte_offset: u64,
-}
 
 #[repr(C)]
 pub struct DLManagedTensor {
@@ -74,21 +23,14 @@ pub struct DLManagedTensor {
 
 /// The dtype that PyTorch gives this name.
 pub fn dtype_named(name: &str) -> Option<DType> {
-    CODES.iter().map(|&(dtype, _)| dtype).find(|dtype| dtype.to_string() == name)
+    DTYPES
+        .iter()
+        .find(|(dtype, _)| dtype.name() == name)
+        .map(|&(dtype, _)| unstable::outer_dtype(dtype))
 }
 
-impl DLDataType {
-    pub fn of(dtype: DType) -> DLDataType {
-        let (_, code) = CODES.iter().find(|(own, _)| *own == dtype).expect("every dtype is listed");
-        DLDataType { code: *code, bits: 8 * dtype.size() as u8, lanes: 1 }
-    }
-
-    pub fn dtype(self) -> Option<DType> {
-        let matches = |&&(dtype, code): &&(DType, u8)| {
-            (code, 8 * dtype.size(), 1) == (self.code, self.bits.into(), self.lanes)
-        };
-        CODES.iter().find(matches).map(|&(dtype, _)| dtype)
-    }
+pub fn data_type(dtype: DType) -> DLDataType {
+    DLDataType::of(unstable::inner_dtype(dtype))
 }
 
 /// Room for the sizes and strides that a [`DLTensor`] points to.
@@ -98,58 +40,59 @@ pub struct Extents {
     strides: [i64; MAX_RANK],
 }
 
-impl DLTensor {
-    /// The result points into both arguments.
-    pub fn describing(tensor: &mut Tensor, extents: &mut Extents) -> DLTensor {
-        let mut stride = 1i64;
-        for (axis, &size) in tensor.shape().iter().enumerate().rev() {
-            (extents.shape[axis], extents.strides[axis]) = (size as i64, stride);
-            stride = stride.saturating_mul(size.max(1) as i64);
-        }
-        DLTensor {
-            data: rushlight::unstable::bytes_mut(tensor).as_mut_ptr().cast(),
-            device: DLDevice { device_type: CPU, device_id: 0 },
-            ndim: tensor.shape().len() as i32,
-            dtype: DLDataType::of(tensor.dtype()),
-            shape: extents.shape.as_mut_ptr(),
-            strides: extents.strides.as_mut_ptr(),
-            byte_offset: 0,
-        }
+/// The result points into both arguments.
+pub fn describing(tensor: &mut Tensor, extents: &mut Extents) -> DLTensor {
+    let mut stride = 1i64;
+    for (axis, &size) in tensor.shape().iter().enumerate().rev() {
+        (extents.shape[axis], extents.strides[axis]) = (size as i64, stride);
+        stride = stride.saturating_mul(size.max(1) as i64);
     }
+    DLTensor {
+        data: unstable::bytes_mut(tensor).as_mut_ptr().cast(),
+        device: DLDevice { device_type: CPU, device_id: 0 },
+        ndim: tensor.shape().len() as i32,
+        dtype: data_type(tensor.dtype()),
+        shape: extents.shape.as_mut_ptr(),
+        strides: extents.strides.as_mut_ptr(),
+        byte_offset: 0,
+    }
+}
 
-    /// An error completes a sentence that starts with the tensor's name.
-    ///
-    /// # Safety
-    ///
-    /// `shape` and `strides` must each be null or point to `ndim` numbers, and the elements must
-    /// be as [`Loan::new`] requires.
-    pub unsafe fn loan(&self, is_writable: bool) -> Result<Loan, String> {
-        let DLTensor { data, device, ndim, dtype, shape, strides, byte_offset } = *self;
-        if device.device_type != CPU && !PINNED.contains(&device.device_type) {
-            let kind = device.device_type;
-            return Err(format!("is on a device of type {kind}, but it must be on the CPU"));
-        }
-        let dtype = dtype.dtype().ok_or_else(|| format!("has the unknown type {dtype:?}"))?;
-        let rank = usize::try_from(ndim).ok().filter(|&rank| rank <= MAX_RANK);
-        let rank = rank.ok_or_else(|| format!("has {ndim} axes, and the limit is {MAX_RANK}"))?;
-        if shape.is_null() && rank > 0 {
-            return Err("has a null shape".into());
-        }
-        let (mut sizes, mut steps) = ([0; MAX_RANK], [0; MAX_RANK]);
-        let mut row_major = 1i64;
-        for axis in (0..rank).rev() {
-            // SAFETY: the pointer is not null, so it leads to `ndim` numbers.
-            let size = unsafe { *shape.add(axis) };
-            // SAFETY: likewise.
-            let stride = if strides.is_null() { row_major } else { unsafe { *strides.add(axis) } };
-            sizes[axis] =
-                usize::try_from(size).map_err(|_| format!("has the size {size} on axis {axis}"))?;
-            steps[axis] = (stride as isize).saturating_mul(dtype.size() as isize);
-            row_major = row_major.saturating_mul(size);
-        }
-        let offset = if data.is_null() { 0 } else { byte_offset as usize };
-        let first = data.cast::<u8>().wrapping_add(offset);
-        // SAFETY: the caller vouches for the elements.
-        unsafe { Loan::new(first, dtype, &sizes[..rank], &steps[..rank], is_writable) }
+/// An error completes a sentence that starts with the tensor's name.
+///
+/// # Safety
+///
+/// `shape` and `strides` must each be null or point to `ndim` numbers, and the elements must
+/// be as [`Loan::new`] requires.
+pub unsafe fn loan(tensor: &DLTensor, is_writable: bool) -> Result<Loan, String> {
+    let DLTensor { data, device, ndim, dtype, shape, strides, byte_offset } = *tensor;
+    if device.device_type != CPU && !PINNED.contains(&device.device_type) {
+        let kind = device.device_type;
+        return Err(format!("is on a device of type {kind}, but it must be on the CPU"));
     }
+    let dtype = dtype
+        .dtype()
+        .map(unstable::outer_dtype)
+        .ok_or_else(|| format!("has the unknown type {dtype:?}"))?;
+    let rank = usize::try_from(ndim).ok().filter(|&rank| rank <= MAX_RANK);
+    let rank = rank.ok_or_else(|| format!("has {ndim} axes, and the limit is {MAX_RANK}"))?;
+    if shape.is_null() && rank > 0 {
+        return Err("has a null shape".into());
+    }
+    let (mut sizes, mut steps) = ([0; MAX_RANK], [0; MAX_RANK]);
+    let mut row_major = 1i64;
+    for axis in (0..rank).rev() {
+        // SAFETY: the pointer is not null, so it leads to `ndim` numbers.
+        let size = unsafe { *shape.add(axis) };
+        // SAFETY: likewise.
+        let stride = if strides.is_null() { row_major } else { unsafe { *strides.add(axis) } };
+        sizes[axis] =
+            usize::try_from(size).map_err(|_| format!("has the size {size} on axis {axis}"))?;
+        steps[axis] = (stride as isize).saturating_mul(dtype.size() as isize);
+        row_major = row_major.saturating_mul(size);
+    }
+    let offset = if data.is_null() { 0 } else { byte_offset as usize };
+    let first = data.cast::<u8>().wrapping_add(offset);
+    // SAFETY: the caller vouches for the elements.
+    unsafe { Loan::new(first, dtype, &sizes[..rank], &steps[..rank], is_writable) }
 }

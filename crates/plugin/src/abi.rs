@@ -4,7 +4,6 @@
 
 use std::ffi::{c_char, c_void};
 
-/// cbindgen:no-export
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct DLDevice {
@@ -12,7 +11,6 @@ pub struct DLDevice {
     pub device_id: i32,
 }
 
-/// cbindgen:no-export
 #[repr(C)]
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct DLDataType {
@@ -21,7 +19,6 @@ pub struct DLDataType {
     pub lanes: u16,
 }
 
-/// cbindgen:no-export
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct DLTensor {

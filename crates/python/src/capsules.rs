@@ -6,7 +6,7 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use rushlight_foreign::Loan;
-use rushlight_foreign::dlpack::{DLManagedTensor, DLTensor, Extents};
+use rushlight_foreign::dlpack::{self, DLManagedTensor, Extents};
 
 use crate::results::Handed;
 
@@ -21,7 +21,7 @@ const UNUSED: &CStr = c"dltensor";
 pub unsafe fn loan(capsule: &Bound<'_, PyCapsule>) -> Result<Loan, String> {
     let managed = capsule.pointer_checked(Some(UNUSED)).map_err(|_| "holds no DLPack tensor")?;
     // SAFETY: a capsule of this name holds a live tensor. This form of it is always writable.
-    unsafe { managed.cast::<DLManagedTensor>().as_ref().dl_tensor.loan(true) }
+    unsafe { dlpack::loan(&managed.cast::<DLManagedTensor>().as_ref().dl_tensor, true) }
 }
 
 /// A capsule that owns the result.
@@ -30,7 +30,7 @@ pub fn owning(py: Python<'_>, result: Handed) -> PyResult<Bound<'_, PyAny>> {
     // SAFETY: nothing else has the pointer yet.
     let (result, extents) = unsafe { &mut *context };
     let managed = Box::into_raw(Box::new(DLManagedTensor {
-        dl_tensor: DLTensor::describing(result.tensor(), extents),
+        dl_tensor: dlpack::describing(result.tensor(), extents),
         manager_ctx: context.cast(),
         deleter: Some(delete),
     }));

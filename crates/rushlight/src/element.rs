@@ -16,6 +16,8 @@ pub(crate) mod sealed {
         /// `None` unless every bit pattern is a value.
         fn to_bytes_mut(values: &mut [Self]) -> Option<&mut [u8]>;
         fn from_bytes(bytes: &[u8]) -> Option<&[Self]>;
+        /// `None` unless every bit pattern is a value.
+        fn from_bytes_mut(bytes: &mut [u8]) -> Option<&mut [Self]>;
     }
 }
 
@@ -96,8 +98,17 @@ macro_rules! elements {
                 Some(bytemuck::cast_slice_mut(values))
             }
 
+            #[inline]
             fn from_bytes(bytes: &[u8]) -> Option<&[Self]> {
                 if bytes.is_empty() { Some(&[]) } else { bytemuck::try_cast_slice(bytes).ok() }
+            }
+
+            #[inline]
+            fn from_bytes_mut(bytes: &mut [u8]) -> Option<&mut [Self]> {
+                match bytes {
+                    [] => Some(&mut []),
+                    _ => bytemuck::try_cast_slice_mut(bytes).ok(),
+                }
             }
         }
     )*};
@@ -136,5 +147,9 @@ impl sealed::Bytes for bool {
 
     fn from_bytes(bytes: &[u8]) -> Option<&[bool]> {
         bytemuck::checked::try_cast_slice(bytes).ok()
+    }
+
+    fn from_bytes_mut(_: &mut [u8]) -> Option<&mut [bool]> {
+        None
     }
 }

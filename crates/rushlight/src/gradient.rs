@@ -61,7 +61,7 @@ impl Derived {
         let earlier = model.gradients.iter().flat_map(|gradient| &gradient.wrt);
         let is_weight = |name: &&String| model.inputs.iter().all(|input| input.name() != *name);
         let weights = Vec::from_iter(earlier.chain(wrt).filter(is_weight).map(String::as_str));
-        let graph = Differentiable::lower(&program, load::registry(), &weights);
+        let graph = Differentiable::lower(&program, model.toolchain.registry(), &weights);
         let graph = graph.map_err(Error::unsupported)?;
         let outputs = (0..graph.module().result_count).map(|at| at.to_string()).collect();
         let mut derived = Derived { graph, outputs, order: 0, names };

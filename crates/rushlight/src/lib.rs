@@ -15,6 +15,7 @@
 #![warn(missing_docs)]
 
 mod call;
+pub mod custom;
 mod dtype;
 mod element;
 mod error;
@@ -31,6 +32,7 @@ mod state;
 mod tape;
 mod tensor;
 mod tensor_file;
+mod toolchain;
 mod training;
 #[doc(hidden)]
 pub mod unstable;

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::sync::LazyLock;
 
-use rushlight_backend::{Backend, Registry};
+use rushlight_backend::Registry;
 use rushlight_ir::Module;
 use rushlight_ops::Unsupported;
 use rushlight_pt2::{Archive, Program, ReadError};
@@ -14,7 +14,7 @@ use crate::{Error, ErrorKind, Options, Result, weights};
 const MOST_SOURCES: usize = 3;
 
 /// Everything that is built in.
-pub fn registry() -> &'static Registry {
+pub fn built_in() -> &'static Registry {
     static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
         let mut registry = Registry::new();
         rushlight_ops::register(&mut registry);
@@ -63,12 +63,12 @@ pub fn read_all(archive: &Archive, names: &[&str], options: &Options) -> Result<
 }
 
 /// The program in primitives, before any simplification.
-pub fn lower(program: &Program) -> Result<Module> {
-    let unsupported = rushlight_ops::unsupported(program, registry());
+pub fn lower(program: &Program, registry: &Registry) -> Result<Module> {
+    let unsupported = rushlight_ops::unsupported(program, registry);
     if !unsupported.is_empty() {
         return Err(Error::unsupported(describe(&unsupported)));
     }
-    rushlight_ops::lower(program, registry()).map_err(Error::unsupported)
+    rushlight_ops::lower(program, registry).map_err(Error::unsupported)
 }
 
 fn describe(unsupported: &[Unsupported]) -> String {
@@ -76,7 +76,7 @@ fn describe(unsupported: &[Unsupported]) -> String {
         |count: usize, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
     let mut text =
         format!("the model calls {}:", counted(unsupported.len(), "unsupported operator"));
-    for Unsupported { operator, count, sources, remedy } in unsupported {
+    for Unsupported { operator, count, sources, remedy, .. } in unsupported {
         _ = write!(text, "\n  {operator}, {}: {remedy}", counted(*count, "time"));
         sources.iter().take(MOST_SOURCES).for_each(|source| _ = write!(text, "\n    at {source}"));
         if sources.len() > MOST_SOURCES {
@@ -84,22 +84,4 @@ fn describe(unsupported: &[Unsupported]) -> String {
         }
     }
     text
-}
-
-pub fn backend(options: &Options) -> Result<Box<dyn Backend>> {
-    match &*options.device {
-        "cpu" => Ok(Box::new(
-            rushlight_cpu::CpuBackend::from_environment(options.threads, options.winograd)
-                .map_err(Error::input)?,
-        )),
-        "reference" => Ok(Box::new(rushlight_reference::Reference)),
-        other => Err(Error::input(format!(
-            "there is no device `{other}`; there are `cpu` and `reference`"
-        ))),
-    }
-}
-
-pub fn simplify(module: &mut Module, backend: &dyn Backend) -> Result<()> {
-    rushlight_compile::simplify(module, registry()).map_err(Error::unsupported)?;
-    rushlight_compile::decompose(module, &[backend], registry()).map_err(Error::unsupported)
 }

@@ -5,15 +5,15 @@ use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
-use rushlight_backend::Backend;
 use rushlight_ir::{Module, State};
 use rushlight_pt2::{Archive, WeightRole};
 use rushlight_runtime::Program;
 
 use crate::call::Call;
 use crate::state::declared_names;
+use crate::toolchain::Toolchain;
 use crate::weights::weights_of;
-use crate::{Error, Gradient, Options, Port, Result, Session, load};
+use crate::{Gradient, Options, Port, Result, Session, load};
 
 /// A compiled model. It never changes, is cheap to clone, and can be shared between threads.
 ///
@@ -34,6 +34,7 @@ pub(crate) struct Compiled {
     /// With the options, all that compiling it again takes.
     pub archive: Arc<Archive>,
     pub options: Options,
+    pub toolchain: Toolchain,
     pub parameters: Arc<[String]>,
     /// How it was derived from the saved program, in order.
     pub gradients: Vec<Gradient>,
@@ -42,7 +43,7 @@ pub(crate) struct Compiled {
 impl Compiled {
     /// Compiles a module that was derived from this one, and names its first outputs.
     pub fn sibling(&self, mut module: Module, names: &[String]) -> Result<Compiled> {
-        let program = planned(&mut module, &*load::backend(&self.options)?)?;
+        let program = self.toolchain.plan(&mut module)?;
         let (inputs, mut outputs) = (Port::inputs(&module), Port::outputs(&module));
         outputs.iter_mut().zip(names).for_each(|(port, name)| port.rename(name));
         Ok(Compiled {
@@ -53,11 +54,6 @@ impl Compiled {
             ..self.clone()
         })
     }
-}
-
-fn planned(module: &mut Module, backend: &dyn Backend) -> Result<Arc<Program>> {
-    load::simplify(module, backend)?;
-    Ok(Program::compile(module, &[backend], load::registry()).map_err(Error::unsupported)?.into())
 }
 
 impl Model {
@@ -97,33 +93,33 @@ impl Model {
     }
 
     pub(crate) fn compile(archive: Arc<Archive>, options: Options) -> Result<Model> {
-        let backend = load::backend(&options)?;
-        Model::build(load::read(&archive, &options)?, &*backend, archive, options)
+        let toolchain = Toolchain::of(&options)?;
+        Model::build(load::read(&archive, &options)?, toolchain, archive, options)
     }
 
     fn compile_all(archive: Arc<Archive>, names: &[&str], options: Options) -> Result<Vec<Model>> {
-        let backend = load::backend(&options)?;
+        let toolchain = Toolchain::of(&options)?;
         let programs = load::read_all(&archive, names, &options)?;
         let mut written = HashSet::new();
         for saved in &programs {
-            let state = load::lower(saved)?.state;
+            let state = load::lower(saved, toolchain.registry())?.state;
             written.extend(state.iter().flat_map(declared_names).map(String::from));
         }
         let compile = |(mut saved, name)| {
             weights_of(&mut saved)
                 .for_each(|weight| weight.is_state = written.contains(&weight.name));
-            Model::build(saved, &*backend, archive.clone(), options.clone().program(name))
+            Model::build(saved, toolchain.clone(), archive.clone(), options.clone().program(name))
         };
         programs.into_iter().zip(names.iter().copied()).map(compile).collect()
     }
 
     fn build(
         mut saved: rushlight_pt2::Program,
-        backend: &dyn Backend,
+        toolchain: Toolchain,
         archive: Arc<Archive>,
         options: Options,
     ) -> Result<Model> {
-        let (mut module, call) = (load::lower(&saved)?, Call::of(&saved));
+        let (mut module, call) = (load::lower(&saved, toolchain.registry())?, Call::of(&saved));
         let state_names = module.state.iter().flat_map(|state| &state.names);
         let state_names = HashSet::<&String>::from_iter(state_names.map(|(name, _)| name));
         let constants = weights_of(&mut saved).map(|weight| weight.name.clone());
@@ -131,7 +127,7 @@ impl Model {
         let parameters = weights_of(&mut saved).filter(|own| own.role == WeightRole::Parameter);
         let parameters = parameters.map(|weight| weight.name.clone()).collect();
         drop(saved);
-        let program = planned(&mut module, backend)?;
+        let program = toolchain.plan(&mut module)?;
         let (inputs, outputs) = (Port::inputs(&module), Port::outputs(&module).into());
         Ok(Model(Arc::new(Compiled {
             program,
@@ -142,6 +138,7 @@ impl Model {
             constants,
             archive,
             options,
+            toolchain,
             parameters,
             gradients: Vec::new(),
         })))

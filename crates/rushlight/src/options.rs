@@ -1,8 +1,11 @@
 //! How a model is loaded.
 
+use std::path::{Path, PathBuf};
+
 use rushlight_ir as ir;
 
 use crate::Tensor;
+use crate::custom::Registry;
 
 /// Choices for [`Model::load_with`](crate::Model::load_with).
 #[derive(Clone, Debug)]
@@ -12,6 +15,8 @@ pub struct Options {
     pub(crate) program: Option<String>,
     pub(crate) winograd: bool,
     pub(crate) weights: Vec<(String, ir::Tensor)>,
+    pub(crate) registry: Option<Registry>,
+    pub(crate) plugins: Vec<PathBuf>,
     /// Values of the saved graph that become further outputs.
     pub(crate) probes: Vec<String>,
 }
@@ -24,6 +29,8 @@ impl Default for Options {
             program: None,
             winograd: true,
             weights: Vec::new(),
+            registry: None,
+            plugins: Vec::new(),
             probes: Vec::new(),
         }
     }
@@ -40,7 +47,8 @@ impl Options {
         Options { threads, ..self }
     }
 
-    /// Where to run: `cpu`, the default, or `reference`, the slow and plain evaluator.
+    /// Where to run: `cpu`, the default; `reference`, the slow and plain evaluator; or a plugin's
+    /// backend, which leaves to the CPU what it does not take.
     pub fn device(self, name: &str) -> Options {
         Options { device: name.into(), ..self }
     }
@@ -54,6 +62,17 @@ impl Options {
     /// default. These are faster, and have a few times the rounding error.
     pub fn winograd(self, winograd: bool) -> Options {
         Options { winograd, ..self }
+    }
+
+    /// The custom operators and backends that the model may use, as the registry has them now.
+    pub fn registry(self, registry: &Registry) -> Options {
+        Options { registry: Some(registry.clone()), ..self }
+    }
+
+    /// Adds those of a shared library too, as [`Registry::load_plugin`] does, when the model loads.
+    pub fn plugin(mut self, path: impl AsRef<Path>) -> Options {
+        self.plugins.push(path.as_ref().into());
+        self
     }
 
     /// Replaces the saved parameter, buffer or constant with this dotted name, and any tied to it.

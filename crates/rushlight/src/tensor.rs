@@ -103,7 +103,7 @@ impl Tensor {
     pub fn cast(&self, dtype: DType) -> Result<Tensor> {
         let result = Type::new(dtype.inner(), self.shape().iter().copied());
         let cast = rushlight_reference::evaluate(
-            load::registry(),
+            load::built_in(),
             &Op::Cast,
             &[self.clone().into_constant()],
             &[result],

@@ -7,10 +7,11 @@ use rushlight_ir::{self as ir, Number};
 pub use rushlight_ops::Unsupported;
 use rushlight_pt2::{Archive, InputKind, Program, Sample, WeightValue};
 pub use rushlight_pt2::{Key, Tree};
-pub use rushlight_runtime::{Access, MemoryUse, Outline, Residence, StepReport};
+pub use rushlight_runtime::{Access, Division, MemoryUse, Outline, Residence, StepReport};
 
 pub use crate::call::{Call, Leaf};
-use crate::{DType, Error, Model, Options, Outputs, Result, Session, Tensor, load};
+use crate::toolchain::Toolchain;
+use crate::{DType, Error, Model, Options, Outputs, Result, Session, Tensor, custom, load};
 
 pub mod tensor_file {
     pub use crate::tensor_file::{decode, encode, replace};
@@ -40,15 +41,16 @@ pub fn graph_text(path: &Path, options: &Options, stage: Stage) -> Result<String
     if stage == Stage::Saved {
         return Ok(program.graph.to_string());
     }
-    let mut module = load::lower(&program)?;
+    let toolchain = Toolchain::of(options)?;
+    let mut module = load::lower(&program, toolchain.registry())?;
     if stage == Stage::Lowered {
-        load::simplify(&mut module, &*load::backend(options)?)?;
+        toolchain.simplify(&mut module)?;
     }
     Ok(module.graph.to_string())
 }
 
 pub fn unsupported(path: &Path, options: &Options) -> Result<Vec<Unsupported>> {
-    Ok(rushlight_ops::unsupported(&read(path, options)?, load::registry()))
+    Ok(rushlight_ops::unsupported(&read(path, options)?, Toolchain::of(options)?.registry()))
 }
 
 pub struct WeightSummary {
@@ -114,8 +116,9 @@ pub struct Operator {
 }
 
 /// The operators that a saved graph may call, sorted by name.
-pub fn operators() -> Vec<Operator> {
-    let (registry, catalog) = (load::registry(), load::registry().catalog());
+pub fn operators(options: &Options) -> Result<Vec<Operator>> {
+    let toolchain = Toolchain::of(options)?;
+    let (registry, catalog) = (toolchain.registry(), toolchain.registry().catalog());
     let schemas = catalog.names().into_iter().flat_map(|name| catalog.overloads(name));
     let mut operators = Vec::from_iter(
         schemas.filter(|schema| rushlight_ops::is_supported(registry, schema)).map(|schema| {
@@ -133,7 +136,28 @@ pub fn operators() -> Vec<Operator> {
         }),
     );
     operators.sort_by(|a, b| a.name.cmp(&b.name));
-    operators
+    Ok(operators)
+}
+
+pub fn division(model: &Model) -> Division {
+    model.0.program.division()
+}
+
+pub fn library(registry: &mut custom::Registry) -> &mut rushlight_custom::Library {
+    &mut registry.0
+}
+
+/// The library that the options will load a model with, before their plugins.
+pub fn library_of(options: &mut Options) -> &mut rushlight_custom::Library {
+    &mut options.registry.get_or_insert_default().0
+}
+
+pub fn inner_dtype(dtype: DType) -> ir::DType {
+    dtype.inner()
+}
+
+pub fn outer_dtype(dtype: ir::DType) -> DType {
+    DType::of(dtype)
 }
 
 pub fn memory_use(session: &mut Session) -> MemoryUse {

@@ -27,6 +27,30 @@ impl Geometry {
         Geometry { dtype, rank: sizes.len(), shape, strides }
     }
 
+    #[inline]
+    pub fn of(own: &rushlight_backend::Shape<'_>) -> Geometry {
+        let (mut shape, mut strides) = ([0; MAX_RANK], [0; MAX_RANK]);
+        for (axis, (&size, &stride)) in own.sizes.iter().zip(own.strides).enumerate() {
+            (shape[axis], strides[axis]) = (size, stride);
+        }
+        Geometry { dtype: DType::of(own.dtype), rank: own.sizes.len(), shape, strides }
+    }
+
+    /// How many of a tensor's `available` bytes a slice of `T` takes.
+    #[inline]
+    fn slice_length<T: Element>(&self, available: usize) -> Result<usize> {
+        let length = self.shape().iter().product::<usize>() * size_of::<T>();
+        if T::DTYPE != self.dtype {
+            Err(Error::input(format!("the tensor is {}, not {}", self.dtype, T::DTYPE)))
+        } else if !layout::is_contiguous(self.shape(), self.strides()) {
+            Err(Error::input(format!("a slice needs row-major order, and the tensor is {self:?}")))
+        } else if length > available {
+            Err(Error::input("tensors have no data in an abstract kernel"))
+        } else {
+            Ok(length)
+        }
+    }
+
     /// Without strides, the elements must fill `bytes` exactly.
     #[inline]
     pub fn over(
@@ -167,8 +191,26 @@ impl<'a> TensorView<'a> {
     }
 
     /// The size of each axis.
+    #[inline]
     pub fn shape(&self) -> &[usize] {
         self.geometry.shape()
+    }
+
+    /// The step along each axis.
+    pub fn strides(&self) -> &[usize] {
+        self.geometry.strides()
+    }
+
+    /// The elements, which must be in row-major order. `T` must stand for the dtype.
+    #[inline]
+    pub fn as_slice<T: Element>(&self) -> Result<&'a [T]> {
+        let bytes = &self.bytes[..self.geometry.slice_length::<T>(self.bytes.len())?];
+        T::from_bytes(bytes).ok_or_else(|| Error::input("a boolean is neither 0 nor 1"))
+    }
+
+    /// The bytes from the first element on, to be read through the strides.
+    pub fn as_bytes(&self) -> &'a [u8] {
+        self.bytes
     }
 }
 
@@ -194,6 +236,25 @@ impl<'a> TensorViewMut<'a> {
         let geometry = Geometry::over_bytes(bytes, dtype, shape.as_ref(), strides.as_ref())?
             .without_overlap()?;
         Ok(TensorViewMut { geometry, bytes })
+    }
+
+    /// Borrows it for reading, which gives the dtype, shape and strides too.
+    #[inline]
+    pub fn view(&self) -> TensorView<'_> {
+        TensorView { geometry: self.geometry, bytes: self.bytes }
+    }
+
+    /// The elements, which must be in row-major order. Booleans need [`Self::into_bytes`].
+    #[inline]
+    pub fn into_slice<T: Element>(self) -> Result<&'a mut [T]> {
+        let length = self.geometry.slice_length::<T>(self.bytes.len())?;
+        T::from_bytes_mut(&mut self.bytes[..length])
+            .ok_or_else(|| Error::input("mutable booleans must be taken as bytes"))
+    }
+
+    /// The bytes from the first element on, to be written through the strides.
+    pub fn into_bytes(self) -> &'a mut [u8] {
+        self.bytes
     }
 }
 

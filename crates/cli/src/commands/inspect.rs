@@ -73,13 +73,33 @@ fn summary_json(model: &Model) -> Result<Value> {
     let weights = unstable::weights(model)?
         .into_iter()
         .map(|weight| json!({"name": weight.name, "dtype": weight.dtype, "shape": weight.shape, "bytes": weight.bytes}));
+    let division = unstable::division(model);
+    let devices = division
+        .devices
+        .iter()
+        .map(|(name, operators)| json!({"name": name, "operators": operators}));
     Ok(json!({
+        "devices": devices.collect::<Value>(),
+        "transfers": division.transfers,
         "inputs": model.inputs().iter().map(port_json).collect::<Value>(),
         "outputs": model.outputs().iter().map(port_json).collect::<Value>(),
         "ranges": ranges.collect::<Value>(),
         "state": model.state_names().collect::<Vec<_>>(),
         "weights": weights.collect::<Value>(),
     }))
+}
+
+/// Says what went where, if there was a choice.
+fn write_division(model: &Model, out: &mut impl Write) -> Result<()> {
+    let division = unstable::division(model);
+    if division.devices.len() > 1 {
+        for (device, operators) in &division.devices {
+            writeln!(out, "steps on {device}")?;
+            operators.iter().try_for_each(|(name, count)| writeln!(out, "  {name}: {count}"))?;
+        }
+        writeln!(out, "transfers: {}", division.transfers)?;
+    }
+    Ok(())
 }
 
 fn write_summary(model: &Model, out: &mut impl Write) -> Result<()> {
@@ -102,6 +122,7 @@ fn write_summary(model: &Model, out: &mut impl Write) -> Result<()> {
         let end = greatest.map_or("or more".to_owned(), |greatest| format!("to {greatest}"));
         writeln!(out, "  {name}: {least} {end}")?;
     }
+    write_division(model, out)?;
     let weights = unstable::weights(model)?;
     writeln!(
         out,

@@ -7,13 +7,20 @@ use rushlight::unstable;
 use serde_json::{Value, json};
 use wildmatch::WildMatch;
 
-pub fn ops(pattern: Option<&str>, json: bool, out: &mut impl Write) -> Result<()> {
+use crate::arguments::PluginFlags;
+
+pub fn ops(
+    pattern: Option<&str>,
+    plugins: &PluginFlags,
+    json: bool,
+    out: &mut impl Write,
+) -> Result<()> {
     let pattern = match pattern.unwrap_or_default() {
         wild if wild.contains(['*', '?']) => WildMatch::new(wild),
         part => WildMatch::new(&format!("*{part}*")),
     };
     // A pattern may spell a name as Python does, `aten.add.Tensor`, or as a schema does.
-    let operators = unstable::operators().into_iter().filter(|operator| {
+    let operators = unstable::operators(&plugins.options())?.into_iter().filter(|operator| {
         [
             operator.name.replace("::", "."),
             operator.name.replacen('.', "::", 1),

@@ -1,0 +1,42 @@
+//! The table of functions that plugins are given.
+
+use crate::abi::{RUSHLIGHT_PLUGIN_VERSION, RushlightHost};
+use crate::{calls, registration};
+
+pub static HOST: RushlightHost = RushlightHost {
+    version: RUSHLIGHT_PLUGIN_VERSION,
+    size: size_of::<RushlightHost>() as u32,
+    define: registration::define,
+    adopt: registration::adopt,
+    unregister: registration::unregister,
+    kernel: registration::kernel,
+    factory: registration::factory,
+    abstract_kernel: registration::abstract_kernel,
+    save_for_backward: registration::save_for_backward,
+    backward: registration::backward,
+    add_backend: registration::add_backend,
+    implement: registration::implement,
+    derive: registration::derive,
+    refuse: registration::refuse,
+    fail: calls::fail,
+    name: calls::name,
+    argument_count: calls::argument_count,
+    argument: calls::argument,
+    item: calls::item,
+    result_count: calls::result_count,
+    result: calls::result,
+    output: calls::output,
+    new_output: calls::new_output,
+    set_number: calls::set_number,
+    scratch: calls::scratch,
+    declare: calls::declare,
+    new_size: calls::new_size,
+    reserve: calls::reserve,
+    keep: calls::keep,
+    kept: calls::kept,
+    cotangent: calls::cotangent,
+    needs_gradient: calls::needs_gradient,
+    gradient: calls::gradient,
+    no_gradient: calls::no_gradient,
+    node: calls::node,
+};
