@@ -14,7 +14,7 @@ from rushlight._errors import (
     UnsupportedError,
 )
 from rushlight._gradients import Tape, Trainer
-from rushlight._model import Gradient, Model, Port, Session, load
+from rushlight._model import Gradient, Model, Port, Session, load, save
 from rushlight._native import VERSION
 from rushlight._results import Record
 
@@ -38,4 +38,5 @@ __all__ = [
     "UnsupportedError",
     "compare",
     "load",
+    "save",
 ]

@@ -289,3 +289,25 @@ def load(
         f"`source` is {_tensors.kind_of(source)}, but it must be a path, bytes, "
         "or what torch.export.export gives"
     )
+
+
+def save(program: ExportedProgram, path: str | os.PathLike[str]) -> None:
+    """As `torch.export.save`, and also for FlexAttention, `switch` and mixed loop carries.
+
+    The file is replaced only once all of it is written, and the program is left as it is.
+
+    Args:
+        program: What `torch.export.export` gives.
+        path: The file to write.
+    """
+    torch = sys.modules.get("torch")
+    if torch is None or not isinstance(program, torch.export.ExportedProgram):
+        raise InputError(
+            f"`program` is {_tensors.kind_of(program)}, "
+            "but it must be what torch.export.export gives"
+        )
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"`path` is {_tensors.kind_of(path)}, but it must be a path")
+    from rushlight import _exported
+
+    _exported.save(program, os.fsdecode(path))

@@ -10,6 +10,7 @@ from torch.export.graph_signature import ConstantArgument, InputKind
 from torch.export.pt2_archive._package import load_pt2
 from torch.fx import Interpreter, Node
 
+from rushlight import _encoding
 from rushlight._errors import UnsupportedError
 
 _TOLERANCES = {8: 1e-7, 4: 2e-4, 2: 1e-2, 1: 0.25}
@@ -33,13 +34,16 @@ def _tolerance(dtype: torch.dtype) -> float:
 def read(archive: bytes, name: str) -> torch.export.ExportedProgram:
     try:
         if name == "model":
-            return torch.export.load(io.BytesIO(archive))
-        return load_pt2(io.BytesIO(archive)).exported_programs[name]
+            program = torch.export.load(io.BytesIO(archive))
+        else:
+            program = load_pt2(io.BytesIO(archive)).exported_programs[name]
     except Exception as error:
         raise UnsupportedError(
             "PyTorch cannot load the file. Import the libraries that define the model's operators "
             f"and classes first. It says: {error}"
         ) from error
+    _encoding.decode(program)
+    return program
 
 
 class Recording(Interpreter):

@@ -10,10 +10,19 @@ import numpy
 
 from rushlight._errors import InputError
 
+BLOCK_MASK_ADVICE = (
+    "pass its tensors instead, and call BlockMask.from_kv_blocks on them inside the model"
+)
+
 
 def is_torch(value: object) -> bool:
     torch = sys.modules.get("torch")
     return torch is not None and isinstance(value, torch.Tensor)
+
+
+def is_block_mask(kind: object) -> bool:
+    flex = sys.modules.get("torch.nn.attention.flex_attention")
+    return flex is not None and isinstance(kind, type) and issubclass(kind, flex.BlockMask)
 
 
 def lend(value: Any, name: str, is_written: bool = False) -> object:
@@ -24,6 +33,8 @@ def lend(value: Any, name: str, is_written: bool = False) -> object:
         return value
     if isinstance(value, numpy.generic) and not is_written:
         return numpy.asarray(value)
+    if is_block_mask(type(value)):
+        raise InputError(f"`{name}` is a BlockMask; {BLOCK_MASK_ADVICE}")
     if not hasattr(value, "__dlpack__"):
         raise InputError(f"`{name}` is {kind_of(value)}, but it must be an array or a tensor")
     try:

@@ -11,7 +11,9 @@ use crate::graph::GraphReader;
 use crate::symbolic::{self, Symbols};
 use crate::weights::{Shelf, Weights};
 use crate::zip::Zip;
-use crate::{CallSignature, Foreign, Program, ReadError, Sample, json, samples, signature};
+use crate::{
+    CallSignature, Foreign, Program, ReadError, Sample, encoding, json, samples, signature,
+};
 
 /// Where torch 2.6 and 2.7 put their only program.
 const FLAT_PROGRAM: &str = "serialized_exported_program.json";
@@ -86,6 +88,7 @@ impl Archive {
 
     pub fn program(&self, name: &str) -> Result<Program> {
         let text = self.program_text(name)?;
+        encoding::check_version(self.extra_file(encoding::EXTRA_FILE)?.as_deref())?;
         let saved = json::program(&text)?;
         let module = saved.graph_module;
         let call =

@@ -10,7 +10,7 @@ use crate::error::{Result, damaged, unsupported};
 use crate::json::{self, Float, Named, STRIDED};
 use crate::origin::Origins;
 use crate::symbolic::Symbols;
-use crate::{Argument, Graph, MemoryFormat, Node, Target, TensorMeta};
+use crate::{Argument, Graph, MemoryFormat, Node, Target, TensorMeta, encoding};
 
 pub(crate) struct GraphReader<'r, 'a> {
     symbols: &'r mut Symbols,
@@ -74,9 +74,12 @@ impl<'r, 'a> GraphReader<'r, 'a> {
 
     fn node(&mut self, saved: json::Node<'a>) -> Result<Node> {
         let (target, operator) = self.target(&saved.target);
-        let inputs = (saved.inputs.into_iter())
+        let mut inputs = (saved.inputs.into_iter())
             .map(|input| Ok((input.name, self.argument(input.arg)?)))
             .collect::<Result<_>>()?;
+        if matches!(target, Target::HigherOrder(_)) {
+            inputs = encoding::regrouped(inputs)?;
+        }
         let mut outputs = self.arguments(saved.outputs)?;
         if self.lone_results_are_lists
             && let (Target::HigherOrder(_), [Argument::List(results)]) = (&target, &mut outputs[..])

@@ -11,6 +11,7 @@
 
 mod archive;
 mod blob;
+mod encoding;
 mod error;
 mod foreign;
 mod graph;
