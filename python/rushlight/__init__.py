@@ -14,28 +14,36 @@ from rushlight._errors import (
     UnsupportedError,
 )
 from rushlight._gradients import Tape, Trainer
-from rushlight._model import Gradient, Model, Port, Session, load, save
+from rushlight._kernels import AbstractContext, BackwardContext, Spec
+from rushlight._model import Gradient, Model, Port, Session, adopt, load, save
 from rushlight._native import VERSION
+from rushlight._registry import Operator, Registry
 from rushlight._results import Record
 
 __version__ = VERSION
 
 __all__ = [
+    "AbstractContext",
+    "BackwardContext",
     "Departure",
     "Error",
     "FileError",
     "Gradient",
     "InputError",
     "Model",
+    "Operator",
     "OutOfMemoryError",
     "Port",
     "Record",
+    "Registry",
     "Report",
     "RunError",
     "Session",
+    "Spec",
     "Tape",
     "Trainer",
     "UnsupportedError",
+    "adopt",
     "compare",
     "load",
     "save",

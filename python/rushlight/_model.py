@@ -12,6 +12,7 @@ from rushlight import _native, _results, _tensors
 from rushlight._arguments import Arguments
 from rushlight._errors import Error, InputError
 from rushlight._gradients import Names, Tape, Trainer, graph_names, listed
+from rushlight._registry import Registry, replayed
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -125,9 +126,7 @@ class Model(_Differentiable):
     """
 
     def __init__(self, source: str | bytes, options: dict[str, Any], torch_spec: Any) -> None:
-        weights = [(name, _tensors.lend(value, name)) for name, value in options["weights"].items()]
-        lent: dict[str, Any] = {**options, "weights": weights}
-        native_options = _native.Options(**lent)
+        native_options = _native_options(options)
         if isinstance(source, bytes):
             self._path, model = None, _native.Model.from_bytes(source, native_options)
         else:
@@ -240,6 +239,16 @@ class Model(_Differentiable):
         return f"<rushlight.Model({self._arguments}) from {self._path or 'memory'}>"
 
 
+def _native_options(options: dict[str, Any]) -> _native.Options:
+    weights = [(name, _tensors.lend(value, name)) for name, value in options["weights"].items()]
+    lent: dict[str, Any] = {
+        **options,
+        "weights": weights,
+        "registry": replayed(options["registry"]),
+    }
+    return _native.Options(**lent)
+
+
 def _checked_seed(seed: int | None) -> int | None:
     return None if seed is None else _whole_number("seed", seed, 0, 2**64 - 1)
 
@@ -258,6 +267,7 @@ def load(
     program: str | None = None,
     weights: Mapping[str, Any] | None = None,
     winograd: bool = True,
+    registry: Registry | None = None,
 ) -> Model:
     """Compiles a model. Every operator that cannot run is named now.
 
@@ -265,26 +275,67 @@ def load(
         source: The path or the bytes of a file that `torch.export.save` wrote, or an
             `ExportedProgram`. A file stays mapped, so replace it only by renaming.
         threads: The most threads that one call uses. The default is one for each core.
-        device: `cpu`, or `reference` for the slow, plain evaluator.
+        device: `cpu`, a plugin's backend, or `reference` for the slow, plain evaluator.
         program: Which program to load, from an archive that holds several.
         weights: Tensors that replace the saved weights of the same dotted names.
         winograd: Whether to multiply in faster ways that have a few times the rounding error.
+        registry: The custom operators and backends that the model may use.
     """
-    options = {
+    options = _options(threads, device, program, weights, winograd, registry)
+    saved, torch_spec = _saved(source)
+    return Model(saved, options, torch_spec)
+
+
+def adopt(
+    source: Source, *, program: str | None = None, registry: Registry | None = None
+) -> Registry:
+    """A registry, for `load`, in which PyTorch runs the custom operators that a model calls.
+
+    Args:
+        source: As for `load`. The libraries that define its operators must have been imported.
+        program: As for `load`.
+        registry: One to add to. Operators that it has already are left as they are.
+    """
+    from rushlight import _adoption
+
+    registry = Registry() if registry is None else registry
+    options = _native_options(_options(None, "cpu", program, None, True, registry))
+    for name in _native.Model.unsupported(_saved(source)[0], options):
+        if name.partition("::")[0] not in (name, "aten", "prim", "prims", "higher_order"):
+            _adoption.adopt(registry, name)
+    return registry
+
+
+def _options(
+    threads: int | None,
+    device: str,
+    program: str | None,
+    weights: Mapping[str, Any] | None,
+    winograd: bool,
+    registry: Registry | None,
+) -> dict[str, Any]:
+    if not isinstance(registry, Registry | None):
+        raise InputError(f"`registry` is {_tensors.kind_of(registry)}, but it must be a Registry")
+    return {
         "threads": 0 if threads is None else _whole_number("threads", threads, 1, _MOST_THREADS),
         "device": device,
         "program": program,
         "weights": dict(weights or {}),
         "winograd": winograd,
+        "registry": tuple(registry._steps) if registry else (),
     }
+
+
+def _saved(source: Source) -> tuple[str | bytes, Any]:
+    """A path or bytes, and the structure of the result if only a live program knows it."""
     if isinstance(source, str | os.PathLike):
-        return Model(os.fsdecode(source), options, None)
+        return os.fsdecode(source), None
     if isinstance(source, bytes | bytearray | memoryview):
-        return Model(bytes(source), options, None)
+        return bytes(source), None
     if "torch" in sys.modules and isinstance(source, sys.modules["torch"].export.ExportedProgram):
         from rushlight import _exported
 
-        return Model(_exported.saved(source), options, source.call_spec.out_spec)
+        return _exported.saved(source), source.call_spec.out_spec
     raise InputError(
         f"`source` is {_tensors.kind_of(source)}, but it must be a path, bytes, "
         "or what torch.export.export gives"

@@ -253,6 +253,46 @@ static void gradients_come_in_one_call_or_two(void) {
   rushlight_session_free(session);
 }
 
+static bool triple(const RushlightHost *host, RushlightCall *call, void *calls) {
+  RushlightValue x;
+  DLTensor out;
+  if (!host->argument(call, 0, &x) || !host->output(call, 0, &out)) return false;
+  for (int at = 0; at < out.shape[0]; at++) ((float *)out.data)[at] = 3 * ((float *)x.tensor.data)[at];
+  ++*(int *)calls;
+  return true;
+}
+
+static int calls;
+
+static bool load(const RushlightHost *host, RushlightRegistry *registry) {
+  RushlightFunction kernel = {triple, &calls, __FILE__, __LINE__};
+  host->define(registry, "studio::blur(Tensor x) -> Tensor", RUSHLIGHT_ORDER_ROW_MAJOR, NULL, 0);
+  host->define(registry, "studio::sharpen(Tensor x) -> Tensor", RUSHLIGHT_ORDER_TRACED, NULL, 0);
+  return host->kernel(registry, "studio::blur", "cpu", kernel) &&
+         host->kernel(registry, "studio::sharpen", "cpu", kernel);
+}
+
+RUSHLIGHT_PLUGIN(load)
+
+static void a_program_registers_operators_of_its_own(void) {
+  RushlightOptions *options;
+  RushlightModel *model;
+  SUCCEEDS(rushlight_options_new(&options));
+  FAILS(rushlight_options_register(options, NULL), INPUT, "null");
+  SUCCEEDS(rushlight_options_register(options, rushlight_plugin()));
+  FAILS(rushlight_options_register(options, rushlight_plugin()), INPUT, "studio::blur is defined");
+  RushlightSession *session = session_of("custom.pt2", options);
+  SUCCEEDS(rushlight_options_add_plugin(options, "absent.so"));
+  FAILS(rushlight_model_load("custom.pt2", options, &model), FILE, "absent.so");
+  rushlight_options_free(options);
+
+  float values[] = {-1, 2};
+  int64_t shape[] = {2};
+  SUCCEEDS(run_on(session, tensor_of(values, kDLFloat, 32, 1, shape), 0));
+  REQUIRE(element(session, 0) == 0 && element(session, 1) == 54 && calls == 3);
+  rushlight_session_free(session);
+}
+
 int main(void) {
   ports_are_described();
   inputs_have_any_strides();
@@ -262,6 +302,7 @@ int main(void) {
   options_reach_the_model();
   state_is_read_set_and_shared();
   gradients_come_in_one_call_or_two();
+  a_program_registers_operators_of_its_own();
   printf("rushlight %s passed\n", rushlight_version());
   return 0;
 }

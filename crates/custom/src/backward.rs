@@ -166,6 +166,10 @@ impl<'a> Call<'a> {
         }
     }
 
+    pub fn argument_dtype(&self, position: usize, index: usize) -> Option<DType> {
+        Some(self.operand(self.site.places[self.tensor_at(position, index).ok()??]).shape.dtype)
+    }
+
     pub fn needs_gradient(&self, position: usize, index: usize) -> Result<bool> {
         Ok(self.tensor_at(position, index)?.is_some_and(|tensor| self.site.gradients[tensor].0))
     }

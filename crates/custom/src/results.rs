@@ -58,6 +58,15 @@ impl<'a> Call<'a> {
         Ok((dtype, size, planned.len() + late.len()))
     }
 
+    pub fn result_dtype(&self, index: usize) -> Option<DType> {
+        Some(self.expected(index).ok()?.0)
+    }
+
+    /// Whether a result is a written argument, and so need not be given.
+    pub fn is_argument(&self, index: usize) -> bool {
+        matches!(self.outcome(index), Ok(Outcome::Argument(_)))
+    }
+
     /// A size of `None` fits any.
     pub(crate) fn check_type(
         &self,

@@ -1,4 +1,4 @@
-//! The schema of an unknown operator, as far as one saved call shows it.
+//! The schema of an unknown operator, as far as saved calls show it.
 
 use rushlight_ir::{Category, Expr};
 use rushlight_pt2::{Argument, Graph, Node, Target};
@@ -10,7 +10,9 @@ pub fn schema(name: &str, node: &Node, graph: &Graph) -> Option<Schema> {
     let wrapper = if let Target::HigherOrder(wrapper) = &node.target { &**wrapper } else { "" };
     let mut arguments = Vec::new();
     for (name, value) in node.inputs.iter().filter(|(name, _)| !name.is_empty()) {
-        let mark = format!("Tensor(a{}!)", arguments.len());
+        // The wrapper hides where written arguments stand. They mostly come first.
+        let written_count = arguments.iter().filter(|own: &&String| own.contains('!')).count();
+        let mark = format!("Tensor(a{written_count}!)");
         let written = |suffix| name.strip_prefix('_')?.strip_suffix(suffix);
         let is_item =
             |name: &str| name.rsplit_once('_').is_some_and(|(_, end)| end.parse::<usize>().is_ok());
@@ -18,8 +20,10 @@ pub fn schema(name: &str, node: &Node, graph: &Graph) -> Option<Schema> {
             _ if wrapper != "auto_functionalized_v2" || !name.starts_with('_') => {
                 arguments.push(format!("{} {name}", type_of(value, graph)?));
             }
-            (Some(name), _) if !is_item(name) => arguments.push(format!("{mark} {name}")),
-            (_, Some(name)) => arguments.push(format!("{mark}[] {name}")),
+            (Some(name), _) if !is_item(name) => {
+                arguments.insert(written_count, format!("{mark} {name}"))
+            }
+            (_, Some(name)) => arguments.insert(written_count, format!("{mark}[] {name}")),
             _ => {}
         }
     }
@@ -40,6 +44,31 @@ pub fn schema(name: &str, node: &Node, graph: &Graph) -> Option<Schema> {
         }
     };
     Schema::parse_custom(&format!("{name}({}) -> {returns}", arguments.join(", "))).ok()
+}
+
+/// What two calls show together. An argument that one of them leaves out has some default, for
+/// which `None` stands in.
+pub fn merged(first: Schema, second: Schema) -> Option<Schema> {
+    let (longer, other) = match first.arguments().len() < second.arguments().len() {
+        true => (&second, &first),
+        false => (&first, &second),
+    };
+    let has = |schema: &Schema, name: &str| {
+        schema.arguments().iter().any(|own| own.name == name && own.default.is_none())
+    };
+    let extra = other
+        .arguments()
+        .iter()
+        .filter(|own| longer.arguments().iter().all(|seen| seen.name != own.name));
+    let arguments = longer.arguments().iter().chain(extra).map(|own| {
+        match has(longer, &own.name) && has(other, &own.name) {
+            true => own.to_string(),
+            false => format!("{}? {}=None", own.ty.without_optional(), own.name),
+        }
+    });
+    let (text, arguments) = (longer.to_string(), Vec::from_iter(arguments).join(", "));
+    let returns = text.rsplit_once(" -> ")?.1;
+    Schema::parse_custom(&format!("{}({arguments}) -> {returns}", longer.full_name())).ok()
 }
 
 fn type_of(argument: &Argument, graph: &Graph) -> Option<String> {

@@ -21,7 +21,7 @@ pub struct Unsupported {
     /// The distinct lines that call it, in order of appearance.
     pub sources: Vec<SourceLine>,
     pub remedy: String,
-    /// For a custom operator that is not defined: what its first call shows of its schema.
+    /// For a custom operator that is not defined: what its calls show of its schema.
     pub schema: Option<Schema>,
 }
 
@@ -54,8 +54,16 @@ fn search(graph: &Graph, registry: &Registry, found: &mut BTreeMap<String, Unsup
                 count: 0,
                 sources: Vec::new(),
                 remedy: registry.find::<Refusal>(operator).map_or(remedy, |own| &own.0).into(),
-                schema: (remedy == CUSTOM).then(|| guess::schema(operator, node, graph)).flatten(),
+                schema: None,
             });
+            if remedy == CUSTOM
+                && let Some(guess) = guess::schema(&entry.operator, node, graph)
+            {
+                entry.schema = match entry.schema.take() {
+                    Some(earlier) => guess::merged(earlier, guess),
+                    None => Some(guess),
+                };
+            }
             entry.count += 1;
             let source =
                 node.origin.source.as_deref().filter(|source| !entry.sources.contains(source));

@@ -62,13 +62,19 @@ struct Memory {
     _result: Handed,
 }
 
+/// What stands in for a dtype that NumPy lacks.
+pub fn widened(dtype: DType) -> Option<DType> {
+    let wider = if dtype == DType::C32 { DType::C64 } else { DType::F32 };
+    KINDS.iter().all(|&(own, _)| own != dtype).then_some(wider)
+}
+
 /// An array that owns the result. A dtype that NumPy lacks is widened, which loses nothing.
 #[inline]
 pub fn owning(py: Python<'_>, mut result: Handed) -> PyResult<Bound<'_, PyAny>> {
     static DESCRIPTORS: PyOnceLock<Vec<Py<PyArrayDescr>>> = PyOnceLock::new();
     let tensor = result.tensor();
     let Some(position) = KINDS.iter().position(|&(dtype, _)| dtype == tensor.dtype()) else {
-        let wider = if tensor.dtype() == DType::C32 { DType::C64 } else { DType::F32 };
+        let wider = widened(tensor.dtype()).unwrap_or(DType::F32);
         return owning(py, tensor.cast(wider).map_err(raised)?.into());
     };
     let descriptors = DESCRIPTORS.get_or_try_init(py, || {

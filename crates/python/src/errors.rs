@@ -1,5 +1,8 @@
 //! Refusals and panics, as the package's exceptions.
 
+use std::cell::Cell;
+
+use pyo3::exceptions::PyException;
 use pyo3::import_exception;
 use pyo3::prelude::*;
 use rushlight::ErrorKind;
@@ -31,5 +34,27 @@ pub fn detached<T: Send>(
     work: impl FnOnce() -> rushlight::Result<T> + Send,
 ) -> PyResult<T> {
     let outcome = py.detach(|| rushlight_foreign::catch_panic(work)).map_err(Error::new_err)?;
-    outcome.map_err(|error| PyErr::take(py).unwrap_or_else(|| raised(error)))
+    outcome.map_err(|error| PyErr::take(py).unwrap_or_else(|| with_cause(py, raised(error))))
+}
+
+thread_local! {
+    static CAUSE: Cell<Option<PyErr>> = Cell::default();
+}
+
+/// Keeps what a user's kernel raised for the run that it ends, and gives its text.
+pub fn keep_cause(error: PyErr) -> String {
+    let text = error.to_string();
+    CAUSE.set(Some(error));
+    text
+}
+
+fn with_cause(py: Python<'_>, error: PyErr) -> PyErr {
+    match CAUSE.take() {
+        // Ctrl-C and `sys.exit` go through as they are.
+        Some(cause) if !cause.is_instance_of::<PyException>(py) => cause,
+        cause => {
+            error.set_cause(py, cause);
+            error
+        }
+    }
 }

@@ -4,7 +4,9 @@ mod arrays;
 mod capsules;
 mod errors;
 mod gradients;
+mod kernels;
 mod model;
+mod registry;
 mod results;
 mod session;
 mod values;
@@ -19,6 +21,8 @@ mod _native {
     use crate::gradients::{Tape, Trainer};
     #[pymodule_export]
     use crate::model::{Model, Options};
+    #[pymodule_export]
+    use crate::registry::Registry;
     #[pymodule_export]
     use crate::session::Session;
 

@@ -9,6 +9,7 @@ use rushlight::unstable::{self, Key, Leaf, Origin, Tree};
 use rushlight::{Dimension, Gradient, Port};
 
 use crate::errors::detached;
+use crate::registry::Registry;
 use crate::session::Session;
 use crate::values;
 
@@ -24,9 +25,13 @@ impl Options {
         program: Option<&str>,
         winograd: bool,
         weights: Vec<(String, Bound<'_, PyAny>)>,
+        registry: &Registry,
     ) -> PyResult<Options> {
-        let mut options =
-            rushlight::Options::new().threads(threads).device(device).winograd(winograd);
+        let mut options = rushlight::Options::new()
+            .threads(threads)
+            .device(device)
+            .winograd(winograd)
+            .registry(&registry.0);
         if let Some(program) = program {
             options = options.program(program);
         }
@@ -50,6 +55,23 @@ impl Model {
     #[staticmethod]
     fn from_bytes(py: Python<'_>, bytes: &[u8], options: &Options) -> PyResult<Model> {
         detached(py, || rushlight::Model::from_bytes(bytes, options.0.clone())).map(Model)
+    }
+
+    /// The full names of the operators that keep a file, or its bytes, from loading.
+    #[staticmethod]
+    fn unsupported(
+        py: Python<'_>,
+        source: &Bound<'_, PyAny>,
+        options: &Options,
+    ) -> PyResult<Vec<String>> {
+        let found = match source.extract::<&[u8]>() {
+            Ok(bytes) => detached(py, || unstable::unsupported_in_bytes(bytes, &options.0)),
+            Err(_) => {
+                let path = source.extract::<PathBuf>()?;
+                detached(py, || unstable::unsupported(&path, &options.0))
+            }
+        };
+        Ok(found?.into_iter().map(|own| own.operator).collect())
     }
 
     /// The same model, with these values of the saved graph as further outputs.

@@ -53,6 +53,11 @@ pub fn unsupported(path: &Path, options: &Options) -> Result<Vec<Unsupported>> {
     Ok(rushlight_ops::unsupported(&read(path, options)?, Toolchain::of(options)?.registry()))
 }
 
+pub fn unsupported_in_bytes(bytes: &[u8], options: &Options) -> Result<Vec<Unsupported>> {
+    let program = load::read(&Archive::from_bytes(bytes).map_err(load::read_error)?, options)?;
+    Ok(rushlight_ops::unsupported(&program, Toolchain::of(options)?.registry()))
+}
+
 pub struct WeightSummary {
     pub name: String,
     pub dtype: String,

@@ -3,7 +3,8 @@
 use std::alloc::System;
 use std::path::{Path, PathBuf};
 
-use rushlight::{Model, Options, Outputs, Result, Tensor};
+use rushlight::custom::Registry;
+use rushlight::{Model, Options, Outputs, Result, Tensor, TensorView};
 use stats_alloc::{INSTRUMENTED_SYSTEM, Region, StatsAlloc};
 
 #[global_allocator]
@@ -18,10 +19,27 @@ fn waves(shape: &[usize]) -> Tensor {
     Tensor::new(&Vec::from_iter(values), shape).unwrap()
 }
 
+/// An out kernel with scratch memory.
+fn registry() -> Result<Registry> {
+    let mut registry = Registry::new();
+    let step = registry.define("demo::step(Tensor x) -> Tensor")?.abstract_kernel(|call| {
+        let x = call.get::<TensorView>("x")?;
+        call.declare(0, x.dtype(), x.shape())?;
+        Ok(call.reserve(4 * x.shape()[0])?)
+    })?;
+    step.kernel(["cpu"], |call| {
+        let scratch = call.scratch::<f32>()?;
+        scratch.copy_from_slice(call.get::<TensorView>("x")?.as_slice()?);
+        call.output(0)?.into_slice()?.copy_from_slice(scratch);
+        Ok(())
+    })?;
+    Ok(registry)
+}
+
 /// The allocations in a round of calls. It is the fewest of several rounds, since a worker thread
 /// allocates as it starts, and no call waits for that.
 fn allocations_once_warm(file: &str, program: &str, calls: &mut [Vec<Tensor>]) -> Result<usize> {
-    let options = Options::new().program(program).threads(3);
+    let options = Options::new().program(program).threads(3).registry(&registry()?);
     let mut session = Model::load_with(fixture(file), options)?.session()?;
     let mut outputs = Outputs::new();
     let mut round = || calls.iter_mut().try_for_each(|call| session.run_into(call, &mut outputs));
@@ -44,6 +62,7 @@ fn warm_calls_allocate_nothing() -> Result<()> {
         ("layers.pt2", "loops", rows),
         ("layers.pt2", "selection", rows),
         ("layers.pt2", "numerics", rows),
+        ("custom.pt2", "step", &[&[5], &[90], &[2]]),
         ("small.pt2", "noise", &[&[64]]),
         ("small.pt2", "doubling", &[&[2, 2]]),
     ] {

@@ -1,6 +1,7 @@
 """The examples, with pretrained models. CLASSIFY is the path of the Rust example's binary."""
 
 import os
+import re
 import runpy
 import subprocess
 import sys
@@ -10,7 +11,7 @@ from itertools import islice
 import pytest
 import torch
 from PIL import Image
-from support import REPOSITORY
+from support import REPOSITORY, samples
 from torchvision.transforms.functional import center_crop, pil_to_tensor
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
@@ -28,6 +29,18 @@ def folder(request, tmp_path):
     run(sys.executable, EXAMPLES / request.param / "export.py", tmp_path)
     yield tmp_path
     (tmp_path / "model.pt2").unlink()
+
+
+def test_the_guide_to_custom_operators(tmp_path):
+    for name in ("crates", "examples"):
+        (tmp_path / name).symlink_to(REPOSITORY / name)
+    script = "".join(samples("docs/custom-operators.md", "sh"))
+    script = script.replace("cargo run", f"cargo run --manifest-path {REPOSITORY}/Cargo.toml")
+    finished = subprocess.run(
+        script, shell=True, cwd=tmp_path, check=True, capture_output=True, text=True
+    )
+    expected, *ours = re.findall(r"finds peaks at \[(.*)\]", finished.stdout)
+    assert ours == [expected] * 2 and finished.stdout.count(expected) == 4
 
 
 @pytest.mark.parametrize("folder", ["classify"], indirect=True)

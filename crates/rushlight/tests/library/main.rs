@@ -1,6 +1,8 @@
 //! The public API, on the models that `scripts/library_fixtures.py` writes.
 
 mod calls;
+mod custom;
+mod custom_refusals;
 mod decoding;
 mod gradients;
 mod loading;

@@ -1,10 +1,11 @@
 //! Calls of an operator that writes to its arguments, made on copies that are then returned.
 
+use rushlight_ir::{Layout, Size};
 use rushlight_pt2::Argument;
 use rushlight_schema::Schema;
 
 use super::{MALFORMED, Result, Site};
-use crate::call::Arg;
+use crate::call::{Arg, wrap_axis};
 use crate::functionalize::alias::Alias;
 use crate::functionalize::operator::{Operand, Operands};
 use crate::functionalize::scope::Named;
@@ -103,11 +104,33 @@ fn view_of<'b>(
         _ => return Ok(Some(base.clone())),
     };
     let schema = site.scope.context.registry.schema(operator).ok_or(MALFORMED)?;
+    let values =
+        suffixes.iter().map(|suffix| site.scope.evaluate(keyword(suffix).ok_or(MALFORMED)?));
+    let values = values.collect::<Result<Vec<_>>>()?;
     let mut operands = vec![Some(Operand::new(base.read()?.into(), vec![base.clone()]))];
-    for suffix in suffixes {
-        let value = site.scope.evaluate(keyword(suffix).ok_or(MALFORMED)?)?;
-        operands.push(Some(Operand::new(value, Vec::new())));
-    }
+    operands.extend(values.iter().map(|value| Some(Operand::new(value.clone(), Vec::new()))));
     operands.resize(schema.arguments().len(), None);
-    Ok(site.scope.apply(schema, operands, &[])?.first().and_then(Named::as_alias).cloned())
+    let mut view =
+        site.scope.apply(schema, operands, &[])?.first().and_then(Named::as_alias).cloned();
+    if let Some(view) = &mut view {
+        view.layout = layout_of(&base.layout, view.read()?.shape(), &values).ok_or(MALFORMED)?;
+    }
+    Ok(view)
+}
+
+/// The strides of such a view, for which the file has no record.
+fn layout_of(base: &Layout, shape: Vec<Size>, keywords: &[Arg<'_>]) -> Option<Layout> {
+    let size = |value: &Arg<'_>| value.as_scalar()?.as_size();
+    match keywords {
+        [_, Arg::List(strides), offset] => Some(Layout {
+            shape,
+            strides: strides.iter().map(size).collect::<Option<_>>()?,
+            offset: size(offset)?,
+        }),
+        [axis, start, _] => {
+            let axis = wrap_axis(axis.as_int()?, shape.len()).ok()?;
+            Some(base.sliced(axis, &size(start)?, shape.get(axis)?, 1))
+        }
+        _ => None,
+    }
 }
