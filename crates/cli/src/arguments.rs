@@ -7,6 +7,8 @@ use clap::{Args, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
 use rushlight::{Model, Options, Session};
 
+use crate::commands::conform::Conform;
+use crate::commands::gen_backend::GenBackend;
 use crate::{progress, tensor_files};
 
 /// The end of a command's help.
@@ -73,6 +75,18 @@ pub enum Command {
         #[command(flatten)]
         plugins: PluginFlags,
     },
+    /// Write a backend's declarations and registration from its manifest
+    #[command(after_help = examples!(
+        "gen-backend -s manifest.yaml -o backend --scaffold",
+        "gen-backend -s manifest.yaml -o src/generated --lang rust --impl-path src/kernels.rs",
+    ))]
+    GenBackend(GenBackend),
+    /// Compare a plugin's backend with the reference evaluator
+    #[command(after_help = examples!(
+        "conform --plugin libabacus.so --device abacus",
+        "conform --plugin libabacus.so --device abacus model.pt2",
+    ))]
+    Conform(Conform),
     /// Print a script that completes commands and flags in a shell
     #[command(after_help = examples!(
         "completions bash > ~/.local/share/bash-completion/completions/rushlight",

@@ -36,6 +36,10 @@ pub fn command(words: Vec<OsString>) -> u8 {
         Command::Ops { pattern, plugins } => {
             commands::ops::ops(pattern.as_deref(), plugins, arguments.json, out)
         }
+        Command::GenBackend(flags) => {
+            commands::gen_backend::gen_backend(flags, arguments.json, out)
+        }
+        Command::Conform(flags) => commands::conform::conform(flags, arguments.json, out),
         Command::Completions { shell } => commands::completions::completions(*shell, out),
     };
     match outcome {

@@ -106,7 +106,7 @@ impl Definition {
         self.schema.full_name()
     }
 
-    pub(crate) fn on(&self, device: &str) -> Option<&Implementation> {
+    pub fn on(&self, device: &str) -> Option<&Implementation> {
         self.implementations.iter().find(|own| *own.device == *device)
     }
 

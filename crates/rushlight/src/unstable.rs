@@ -144,6 +144,14 @@ pub fn operators(options: &Options) -> Result<Vec<Operator>> {
     Ok(operators)
 }
 
+pub fn saved(model: &Model) -> Result<Program> {
+    load::read(&model.0.archive, &model.0.options)
+}
+
+pub fn constant(tensor: Tensor) -> ir::Tensor {
+    tensor.into_constant()
+}
+
 pub fn division(model: &Model) -> Division {
     model.0.program.division()
 }

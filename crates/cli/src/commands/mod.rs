@@ -3,6 +3,8 @@
 pub mod bench;
 pub mod check;
 pub mod completions;
+pub mod conform;
+pub mod gen_backend;
 pub mod grad;
 pub mod inspect;
 pub mod ops;
