@@ -14,32 +14,16 @@ use rushlight_schema::{self as schema, Schema};
 
 use crate::Result;
 
-/// An argument. `T` is a tensor, or what is known of one.
+/// An argument.
 #[derive(Clone)]
-pub enum Given<T> {
+pub enum Given {
     None,
-    Tensor(T),
+    Tensor(Tensor),
     Number(Number),
     Text(String),
     DType(DType),
     MemoryFormat(MemoryFormat),
-    List(Vec<Given<T>>),
-}
-
-impl<T> Given<T> {
-    pub fn try_map<U>(&self, change: &mut impl FnMut(&T) -> Result<U>) -> Result<Given<U>> {
-        Ok(match self {
-            Given::None => Given::None,
-            Given::Tensor(tensor) => Given::Tensor(change(tensor)?),
-            Given::Number(number) => Given::Number(*number),
-            Given::Text(text) => Given::Text(text.clone()),
-            Given::DType(dtype) => Given::DType(*dtype),
-            Given::MemoryFormat(format) => Given::MemoryFormat(*format),
-            Given::List(items) => {
-                Given::List(items.iter().map(|item| item.try_map(change)).collect::<Result<_>>()?)
-            }
-        })
-    }
+    List(Vec<Given>),
 }
 
 /// A result of a call.
@@ -64,12 +48,12 @@ impl Returned {
 pub fn infer(
     registry: &Registry,
     schema: &Arc<Schema>,
-    arguments: &[Option<Given<Type>>],
+    arguments: &[Option<Given>],
 ) -> Result<Vec<Returned>> {
-    fn traced<'b>(builder: &'b Builder, given: &Given<Type>) -> Arg<'b> {
+    fn traced<'b>(builder: &'b Builder, given: &Given) -> Arg<'b> {
         match given {
             Given::None => Arg::None,
-            Given::Tensor(ty) => builder.input(ty.clone()).into(),
+            Given::Tensor(tensor) => builder.input(Type::of(tensor)).into(),
             Given::Number(number) => Arg::Scalar((*number).into()),
             Given::Text(text) => Arg::String(text.clone()),
             Given::DType(dtype) => Arg::DType(*dtype),
@@ -86,7 +70,7 @@ pub fn infer(
 pub struct Case {
     pub schema: Arc<Schema>,
     /// An absent one has its default.
-    pub arguments: Vec<Option<Given<Tensor>>>,
+    pub arguments: Vec<Option<Given>>,
     /// Each item of a list has its own.
     pub results: Vec<Returned>,
 }
@@ -141,7 +125,7 @@ fn record(records: &mut impl Extend<(String, TensorMeta)>, name: String, ty: &Ty
     Argument::Tensor(name)
 }
 
-fn saved(given: &Given<Tensor>, tensors: &mut Vec<(String, Tensor)>) -> Argument {
+fn saved(given: &Given, tensors: &mut Vec<(String, Tensor)>) -> Argument {
     match given {
         Given::None => Argument::None,
         Given::Tensor(tensor) => {
@@ -157,7 +141,7 @@ fn saved(given: &Given<Tensor>, tensors: &mut Vec<(String, Tensor)>) -> Argument
     }
 }
 
-impl fmt::Display for Given<Tensor> {
+impl fmt::Display for Given {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Given::None => f.write_str("None"),

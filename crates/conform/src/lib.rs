@@ -1,6 +1,6 @@
 //! Compares a plugin's backend with the reference evaluator.
 //!
-//! A case is one call with its data, which is drawn at random or seen while a model runs. It becomes
+//! A case is one call with its data, which is a sample or was seen while a model ran. It becomes
 //! a program of one node, and takes the road of any model: once to the device, and once not.
 
 #![forbid(unsafe_code)]
@@ -9,7 +9,6 @@ mod case;
 mod compare;
 mod route;
 mod samples;
-mod shapes;
 mod tally;
 mod trial;
 mod values;
@@ -107,9 +106,10 @@ impl Suite {
         let mut all = self.findings.lock().unwrap_or_else(PoisonError::into_inner);
         let findings = all.entry(operator.into()).or_default();
         for subject in self.subjects.values().filter(|subject| subject.owner == operator) {
-            samples::for_each(&subject.schema, &self.trials, |case| {
-                self.trials.try_case(subject, case, findings)
-            });
+            let Trials { reference, seed, .. } = &*self.trials;
+            for case in samples::of(&reference.registry, &subject.schema, *seed) {
+                self.trials.try_case(subject, &case, findings);
+            }
         }
         findings.clone()
     }

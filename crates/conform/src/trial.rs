@@ -36,15 +36,15 @@ impl Trials {
         compare::compare(&self.reference.registry, got, expected, self.tolerance)
     }
 
-    /// False if the reference evaluator refuses the case, which then counts for nothing.
-    pub fn try_case(&self, subject: &Subject, case: &Case, findings: &mut Findings) -> bool {
+    /// A case that the reference evaluator refuses counts for nothing.
+    pub fn try_case(&self, subject: &Subject, case: &Case, findings: &mut Findings) {
         let (program, inputs) = case.program();
-        let Ok(expected) = self.reference.run_program(&program, &inputs) else { return false };
+        let Ok(expected) = self.reference.run_program(&program, &inputs) else { return };
         let module = self.device.lower(&program);
         if module.as_ref().is_ok_and(|module| !self.is_placed(&subject.schema, module)) {
             findings.forward.declined += 1;
             findings.backward.iter_mut().for_each(|tally| tally.declined += 1);
-            return true;
+            return;
         }
         let got = module.and_then(|module| self.device.run(module, &inputs));
         findings
@@ -54,7 +54,6 @@ impl Trials {
             let results = &expected[..expected.len() - inputs.len()];
             self.try_gradients(case, &program, inputs, results, tally);
         }
-        true
     }
 
     /// A call that is declined may still be lowered to others that the device takes.

@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use rushlight_backend::{Arguments, Kernel, KernelError};
+use rushlight_backend::{Arguments, Kernel, KernelError, View};
 use rushlight_ir::{Expr, ExternalCall, Op, Tensor, Type, Var};
 use rushlight_ops::{Arg, Call, Lowering, lowering_of};
 
 use crate::case::{Case, Given, Returned};
 use crate::route::Route;
 use crate::trial::{Subject, Trials};
-use crate::{Findings, Result, Suite};
+use crate::{Findings, Suite};
 
 const WATCH: &str = "conform::watch";
 
@@ -46,10 +46,31 @@ struct Judge {
     findings: Arc<Mutex<BTreeMap<String, Findings>>>,
 }
 
-/// Where a value is among a step's operands.
-enum Operand {
-    Input(usize),
+/// An argument or a result, apart from what only a run knows.
+enum Template {
+    Fixed(Given),
+    /// A position among the step's inputs.
+    Tensor(usize),
+    /// A position among the step's scalars.
     Scalar(usize),
+    List(Vec<Template>),
+}
+
+impl Template {
+    fn filled(&self, operands: &Arguments<'_>) -> Given {
+        match self {
+            Template::Fixed(given) => given.clone(),
+            Template::Tensor(index) => {
+                let View { shape, bytes } = operands.input(*index);
+                let bytes = &bytes[..shape.count() * shape.dtype.size()];
+                Given::Tensor(Tensor::from_values(shape.dtype, shape.sizes, bytes))
+            }
+            Template::Scalar(index) => Given::Number(operands.scalar(*index)),
+            Template::List(items) => {
+                Given::List(items.iter().map(|own| own.filled(operands)).collect())
+            }
+        }
+    }
 }
 
 #[derive(Default)]
@@ -59,30 +80,30 @@ struct Operands<'b> {
 }
 
 impl<'b> Operands<'b> {
-    fn add(&mut self, value: &Arg<'b>) -> Given<Operand> {
+    fn add(&mut self, value: &Arg<'b>) -> Template {
         match value {
-            Arg::None => Given::None,
+            Arg::None => Template::Fixed(Given::None),
             Arg::Tensor(tensor) => {
                 self.tensors.push(*tensor);
-                Given::Tensor(Operand::Input(self.tensors.len() - 1))
+                Template::Tensor(self.tensors.len() - 1)
             }
             Arg::Scalar(number) => {
                 self.scalars.push(number.clone());
-                Given::Tensor(Operand::Scalar(self.scalars.len() - 1))
+                Template::Scalar(self.scalars.len() - 1)
             }
-            Arg::String(text) => Given::Text(text.clone()),
-            Arg::List(items) => Given::List(items.iter().map(|item| self.add(item)).collect()),
-            Arg::DType(dtype) => Given::DType(*dtype),
-            Arg::MemoryFormat(format) => Given::MemoryFormat(*format),
+            Arg::String(text) => Template::Fixed(Given::Text(text.clone())),
+            Arg::List(items) => Template::List(items.iter().map(|item| self.add(item)).collect()),
+            Arg::DType(dtype) => Template::Fixed(Given::DType(*dtype)),
+            Arg::MemoryFormat(format) => Template::Fixed(Given::MemoryFormat(*format)),
         }
     }
 }
 
 struct Watch {
     judge: Arc<Judge>,
-    arguments: Vec<Given<Operand>>,
+    arguments: Vec<Template>,
     /// Only their types are read.
-    results: Vec<Given<Operand>>,
+    results: Vec<Template>,
 }
 
 fn add_watch<'b>(call: &Call<'b>, results: &[Arg<'b>], judge: Arc<Judge>) {
@@ -104,34 +125,19 @@ fn add_watch<'b>(call: &Call<'b>, results: &[Arg<'b>], judge: Arc<Judge>) {
     call.builder.node(Op::External(watch.into()), &tensors, Vec::new());
 }
 
-fn filled(given: &Given<Operand>, operands: &Arguments<'_>) -> Result<Given<Tensor>> {
-    match given {
-        Given::Tensor(Operand::Scalar(index)) => Ok(Given::Number(operands.scalar(*index))),
-        Given::Tensor(Operand::Input(index)) => {
-            let view = operands.input(*index);
-            let bytes = &view.bytes[..view.shape.count() * view.shape.dtype.size()];
-            Ok(Given::Tensor(Tensor::from_values(view.shape.dtype, view.shape.sizes, bytes)))
-        }
-        Given::List(items) => {
-            items.iter().map(|item| filled(item, operands)).collect::<Result<_>>().map(Given::List)
-        }
-        fixed => fixed.try_map(&mut |_| Err("a fixed value has no operand".into())),
-    }
-}
-
 impl Kernel for Watch {
-    fn run(&self, operands: &Arguments<'_>) -> std::result::Result<(), KernelError> {
+    fn run(&self, operands: &Arguments<'_>) -> Result<(), KernelError> {
         let Judge { subject, trials, findings } = &*self.judge;
-        let arguments = self.arguments.iter().map(|given| filled(given, operands).map(Some));
+        let arguments = self.arguments.iter().map(|own| Some(own.filled(operands)));
         let results = self.results.iter().map(|result| match result {
-            Given::Tensor(Operand::Input(index)) => {
+            Template::Tensor(index) => {
                 let shape = operands.input(*index).shape;
                 Returned::Tensor(Type::new(shape.dtype, shape.sizes.iter().copied()))
             }
-            Given::Tensor(Operand::Scalar(_)) => Returned::Number,
+            Template::Scalar(_) => Returned::Number,
             _ => Returned::None,
         });
-        let (arguments, results) = (arguments.collect::<Result<_>>()?, results.collect());
+        let (arguments, results) = (arguments.collect(), results.collect());
         let case = Case { schema: subject.schema.clone(), arguments, results };
         let mut findings = findings.lock().unwrap_or_else(PoisonError::into_inner);
         trials.try_case(subject, &case, findings.entry(subject.owner.clone()).or_default());

@@ -25,6 +25,9 @@ pub struct Conform {
     /// A .safetensors or .npz file of inputs by name [default: the sample saved with each model]
     #[arg(long, value_name = "FILE", requires = "models")]
     inputs: Option<PathBuf>,
+    /// Which program to use, in archives that hold several
+    #[arg(long, value_name = "NAME", requires = "models")]
+    program: Option<String>,
     /// Seed for the samples
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
@@ -42,6 +45,7 @@ pub fn conform(flags: &Conform, json: bool, out: &mut impl Write) -> Result<()> 
     let mut registry = custom::Registry::new();
     flags.plugin.iter().try_for_each(|path| registry.load_plugin(path))?;
     let options = Options::new().registry(&registry).device(&flags.device);
+    let options = flags.program.iter().fold(options, |options, name| options.program(name));
     let suite =
         Suite::new(unstable::library(&mut registry), &flags.device, flags.seed, flags.tolerance);
     let suite = suite.map_err(|fault| anyhow!(fault))?;
