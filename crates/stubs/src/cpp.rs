@@ -111,7 +111,7 @@ fn entry(plan: &Plan) -> String {
     _ = write!(
         body,
         "static void register_kernels(rushlight::Registry& registry) {{\n{steps}}}\n\n\
-         extern \"C\" RUSHLIGHT_EXPORT const RushlightPlugin* rushlight_plugin() {{\n  \
+         RUSHLIGHT_EXPORT const RushlightPlugin* rushlight_plugin() {{\n  \
          static const RushlightPlugin plugin = {{\n      \
          RUSHLIGHT_PLUGIN_VERSION, sizeof(RushlightPlugin),\n      \
          [](const RushlightHost* host, RushlightRegistry* registry) {{\n        \

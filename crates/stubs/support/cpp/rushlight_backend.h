@@ -8,10 +8,8 @@
 #include "rushlight_call.h"
 
 #ifdef _WIN32
-#define RUSHLIGHT_EXPORT __declspec(dllexport)
 #define RUSHLIGHT_PRIVATE
 #else
-#define RUSHLIGHT_EXPORT __attribute__((visibility("default")))
 // Else the loader would merge the state of two plugins.
 #define RUSHLIGHT_PRIVATE __attribute__((visibility("hidden")))
 #endif
