@@ -2,8 +2,8 @@
 
 python -m scripts.conformance_samples RUSHLIGHT
 
-Arguments are guessed from their names and types, and a call is kept if PyTorch runs it. A kernel
-is therefore never given a call that no model could make. `samples.rs` describes the format.
+Arguments are guessed from their names and types, and a call is kept if PyTorch runs it.
+`samples.rs` describes the format.
 """
 
 import json
@@ -46,6 +46,7 @@ WORDS = {
     "interpolation": "linear lower higher nearest",
     "indexing": "ij xy",
     "UPLO": "L U",
+    "equation": "ij,jk->ik bij,bjk->bik ij,ij->i ij->j ...i,...i->...",
 }
 SIZES = {
     "kernel_size": (1, 3),
@@ -69,9 +70,9 @@ class Blank:
 class Guess:
     """One call's arguments, built from a few sizes so that they are likely to fit together."""
 
-    def __init__(self, seed: int, dtype: str, lead_name: str | None) -> None:
+    def __init__(self, seed: int, dtype: str, names: list[str], lead_name: str | None) -> None:
         self.rng = rng = random.Random(seed)
-        self.dtype, self.lead_name = dtype, lead_name
+        self.dtype, self.names, self.lead_name = dtype, names, lead_name
         rank = rng.choice([0, 1, 2, 2, 2, 3, 3, 4, 4, 4, 5])
         self.lead = [
             rng.randint(1, 4) if at < 2 < rank else rng.randint(2, 7) for at in range(rank)
@@ -116,7 +117,7 @@ class Guess:
             case "Tensor":
                 return self.tensor(name)
             case "ScalarType":
-                return DTYPES[self.dtype]
+                return DTYPES[rng.choice([self.dtype, self.dtype, "f32", "f64"])]
             case "str":
                 return rng.choice(WORDS.get(name, "fro nuc").split())
             case "bool":
@@ -153,6 +154,9 @@ class Guess:
             case "vec":
                 return [lead[-1:]]
             case "running_mean" | "running_var" | "save_mean" | "save_invstd":
+                return [[channels]]
+            # PyTorch's native batch norms check no sizes, so no wrong one may be guessed.
+            case "weight" | "bias" if "momentum" in self.names or "running_mean" in self.names:
                 return [[channels]]
             case "weight":
                 taps = [rng.randint(1, 3) for _ in range(self.spatial)]
@@ -218,7 +222,7 @@ def samples(operator: Any) -> list[str]:
     def search(dtype: str, seeds: list[int], wanted: int) -> None:
         wanted += len(found)
         for seed in seeds:
-            guess = Guess(seed, dtype, lead)
+            guess = Guess(seed, dtype, [own.name for own in declared], lead)
             values = {own.name: guess.argument(own) for own in declared}
             given = {name: filled(own) for name, own in values.items() if own is not DEFAULT}
             try:

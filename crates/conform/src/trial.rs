@@ -31,6 +31,11 @@ pub struct Subject {
 
 type Inputs = Vec<(String, Tensor)>;
 
+/// Any elements are right for `empty` and its kin.
+fn is_uninitialised(schema: &Schema) -> bool {
+    schema.name().split('_').any(|word| word == "empty")
+}
+
 impl Trials {
     pub fn compare(&self, got: &[Tensor], expected: &[Tensor]) -> Result<Difference> {
         compare::compare(&self.reference.registry, got, expected, self.tolerance)
@@ -47,9 +52,11 @@ impl Trials {
             return;
         }
         let got = module.and_then(|module| self.device.run(module, &inputs));
-        findings
-            .forward
-            .add(got.and_then(|got| self.compare(&got, &expected)), || case.to_string());
+        let outcome = got.and_then(|got| match is_uninitialised(&subject.schema) {
+            true => Ok(Difference::default()),
+            false => self.compare(&got, &expected),
+        });
+        findings.forward.add(outcome, || case.to_string());
         if let Some(tally) = findings.backward.as_mut().filter(|_| subject.has_backward) {
             let results = &expected[..expected.len() - inputs.len()];
             self.try_gradients(case, &program, inputs, results, tally);

@@ -12,6 +12,10 @@ fn having(report: &Value, verdict: &str) -> String {
     Vec::from_iter(names).join(" ").replace("aten::", "")
 }
 
+fn row<'r>(report: &'r Value, name: &str) -> &'r Value {
+    items(&report["operators"]).iter().find(|row| row["name"] == name).expect(name)
+}
+
 fn report(fault: &str, arguments: &str) -> Value {
     let (status, out, error) = with_fault(fault, &format!("conform --json {arguments}"));
     let report = serde_json::from_str(&out).expect(&error);
@@ -39,8 +43,7 @@ fn each_call_of_a_loop_is_tried() {
     let passed = |model: &str| {
         let report =
             folder_with(&LOOM).json(&format!("conform --plugin plugin.so --device loom {model}"));
-        let row = items(&report["operators"]).iter().find(|row| row["name"] == "aten::tanh");
-        row.unwrap()["passed"].as_u64().unwrap()
+        row(&report, "aten::tanh")["passed"].as_u64().unwrap()
     };
     assert_eq!(passed("programs.pt2 --program loop") - passed(""), 3);
 }
@@ -60,6 +63,11 @@ fn each_wrong_kernel_is_found_and_no_other() {
 }
 
 #[test]
+fn an_uninitialised_result_may_hold_anything() {
+    assert_eq!(row(&report("", ""), "aten::new_empty")["verdict"], "passed");
+}
+
+#[test]
 fn a_fault_that_only_a_model_meets_is_found_by_it() {
     assert_eq!(having(&report("model", ""), "failed"), "");
     assert_eq!(having(&report("model", "programs.pt2"), "failed"), "relu_ programs.pt2");
@@ -71,7 +79,7 @@ fn a_failure_shows_its_call_and_error() {
     assert_eq!(status, Some(1));
     assert_mentions(&out, &["failed", "worst error", "aten::relu(self=float32[", "of result 0 is"]);
     assert_mentions(&error, &["`faulty` fails on aten::relu"]);
-    let worst = |report: Value| report["operators"][0]["worst_error"].as_f64().unwrap();
+    let worst = |report: Value| row(&report, "aten::relu")["worst_error"].as_f64().unwrap();
     assert!((0.005..0.01).contains(&worst(report("value", ""))));
     assert_eq!(worst(report("value", "")), worst(report("value", "--seed 0")));
     assert_ne!(worst(report("value", "")), worst(report("value", "--seed 1")));

@@ -3,10 +3,10 @@
 use rushlight::{Gradient, Model, Options, Outputs, Tensor};
 use serde_json::{Value, json};
 
-use crate::plugins::{LOOM, folder_with, source};
+use crate::plugins::{FAULTY, LOOM, folder_with, source};
 
 fn load(program: &str, device: &str) -> Model {
-    let options = Options::new().plugin(&*LOOM).device(device).program(program);
+    let options = Options::new().plugin(&*LOOM).plugin(&*FAULTY).device(device).program(program);
     Model::load_with(source("tests/backends/programs.pt2"), options).unwrap()
 }
 
@@ -15,10 +15,15 @@ fn floats(outputs: &Outputs, index: usize) -> (&[usize], &[f32]) {
     (tensor.shape(), tensor.as_slice().unwrap())
 }
 
-/// One session of each runs many sizes in turn, so state and compiled subgraphs carry over.
 #[track_caller]
 fn assert_agrees(program: &str, prepare: impl Fn(Model) -> Model) {
-    let models = ["loom", "reference"].map(|device| prepare(load(program, device)));
+    assert_agrees_on("loom", program, prepare);
+}
+
+/// One session of each runs many sizes in turn, so state and compiled subgraphs carry over.
+#[track_caller]
+fn assert_agrees_on(device: &str, program: &str, prepare: impl Fn(Model) -> Model) {
+    let models = [device, "reference"].map(|device| prepare(load(program, device)));
     let mut sessions = models.each_ref().map(|model| model.session().unwrap());
     let mut rng = fastrand::Rng::with_seed(6);
     for run in 0..40 {
@@ -53,6 +58,13 @@ fn values_agree_at_every_size() {
 }
 
 #[test]
+fn a_device_that_cannot_gather_agrees_too() {
+    for program in ["model", "views", "loop", "selected"] {
+        assert_agrees_on("faulty", program, |model| model);
+    }
+}
+
+#[test]
 fn branches_and_loops_agree() {
     for program in ["branch", "loop"] {
         assert_eq!(division(program).0["aten::tanh"], 1);
@@ -83,6 +95,7 @@ fn a_value_crosses_only_where_the_device_changes() {
     assert_eq!(division("custom"), (json!({"aten::linear": 2, "loom::squash": 1}), json!(2)));
     assert_eq!(division("mixed"), (json!({"aten::linear": 2}), json!(4)));
     assert_eq!(division("loop").1, 2);
+    assert_eq!(division("views").1, 3);
     assert_eq!(division("doubles"), (json!({}), json!(0)));
 }
 

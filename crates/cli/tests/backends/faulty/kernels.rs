@@ -88,6 +88,18 @@ impl FaultyNativeFunctions for Plugin {
         fill(&x, |index| if is("in place") { at(&x, index) } else { sigmoid(at(&x, index)) })
     }
 
+    fn new_empty(
+        _: Tensor,
+        _: Vec<i64>,
+        _: Option<DType>,
+        _: Option<Value>,
+        _: Option<&str>,
+        _: Option<bool>,
+        result: Output,
+    ) -> Result {
+        fill(&result.planned()?, |_| f32::NAN)
+    }
+
     fn t(_: Tensor, _: Output) -> Result {
         Err("a view came to a kernel".into())
     }

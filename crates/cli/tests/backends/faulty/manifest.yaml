@@ -2,6 +2,7 @@ backend: Faulty
 cpp_namespace: faulty
 device_guard: true
 supported:
+  - new_empty
   - relu
   - tanh.out
   - sigmoid_
