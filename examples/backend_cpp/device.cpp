@@ -74,6 +74,10 @@ bool takes(const Call& call) {
     const bool is_transposed = call.argument<bool>(6);
     return call.argument<Tensor>(0).rank() == 4 && !is_transposed;
   }
+  if (call.name() == "aten::native_batch_norm") {
+    const bool is_training = call.argument<bool>(5);
+    return !is_training;
+  }
   return call.name() != "aten::gelu" || call.argument<std::string_view>(1) == "none";
 }
 

@@ -61,10 +61,16 @@ void multiply(const float* left, const float* right, float* out, int64_t rows, i
 // Where a window's taps fall along one axis. A list of one size holds for both axes.
 struct Axis {
   Axis(size_t axis, const Sizes& strides, const Sizes& paddings, const Sizes& dilations)
-      : stride(pick(strides, axis)), padding(pick(paddings, axis)), dilation(pick(dilations, axis)) {}
+      : stride(pick(strides, axis)),
+        padding(pick(paddings, axis)),
+        dilation(pick(dilations, axis)) {}
 
-  static int64_t pick(const Sizes& sizes, size_t axis) { return sizes.at(sizes.size() == 1 ? 0 : axis); }
-  int64_t at(int64_t window, int64_t tap) const { return window * stride - padding + tap * dilation; }
+  static int64_t pick(const Sizes& sizes, size_t axis) {
+    return sizes.at(sizes.size() == 1 ? 0 : axis);
+  }
+  int64_t at(int64_t window, int64_t tap) const {
+    return window * stride - padding + tap * dilation;
+  }
 
   int64_t stride, padding, dilation;
 };
@@ -137,7 +143,8 @@ void Kernels::addmm(const Tensor& self, const Tensor& mat1, const Tensor& mat2, 
   multiply(floats(mat1), floats(mat2), floats(out), mat1.size(0), mat1.size(1), mat2.size(1));
   const auto a = static_cast<float>(alpha.real()), b = static_cast<float>(beta.real());
   // A beta of zero hides even a NaN.
-  spread(self, out, [=](float product, float term) { return a * product + (b == 0 ? 0 : b * term); });
+  spread(self, out,
+         [=](float product, float term) { return a * product + (b == 0 ? 0 : b * term); });
 }
 
 void Kernels::convolution_symint(const Tensor& input, const Tensor& weight,
@@ -205,6 +212,30 @@ void Kernels::_softmax(const Tensor& self, int64_t dim, bool, Output result) {
     for (int64_t at = first; at < end; at += step) most = std::max(most, from[at]);
     for (int64_t at = first; at < end; at += step) sum += to[at] = std::exp(from[at] - most);
     for (int64_t at = first; at < end; at += step) to[at] /= sum;
+  }
+}
+
+void Kernels::native_batch_norm(const Tensor& input, const std::optional<Tensor>& weight,
+                                const std::optional<Tensor>& bias,
+                                const std::optional<Tensor>& running_mean,
+                                const std::optional<Tensor>& running_var, bool, double, double eps,
+                                Output result0, Output result1, Output result2) {
+  // Outside training, the saved statistics are empty.
+  result1.planned();
+  result2.planned();
+  const float *from = floats(input), *means = floats(running_mean.value());
+  const float* variances = floats(running_var.value());
+  const float *weights = weight ? floats(*weight) : nullptr,
+              *terms = bias ? floats(*bias) : nullptr;
+  float* to = floats(result0.planned());
+  int64_t length = 1;
+  for (int axis = 2; axis < input.rank(); ++axis) length *= input.size(axis);
+  for (int64_t plane = 0; plane < input.size(0) * input.size(1); ++plane) {
+    const int64_t channel = plane % input.size(1);
+    const double scale = (weights ? weights[channel] : 1) / std::sqrt(variances[channel] + eps);
+    const float mean = means[channel], term = terms ? terms[channel] : 0;
+    for (int64_t at = 0; at < length; ++at)
+      *to++ = static_cast<float>((*from++ - mean) * scale) + term;
   }
 }
 

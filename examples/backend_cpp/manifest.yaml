@@ -11,6 +11,7 @@ supported:
   - max_pool2d
   - mm
   - mul.Tensor
+  - native_batch_norm
   - native_layer_norm
   - relu
 symint:

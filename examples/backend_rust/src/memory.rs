@@ -6,6 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{ptr, slice};
 
 use crate::generated::{Backend, DType, Result, Tensor, TensorMut};
+use crate::strides;
 
 struct Memory {
     blocks: BTreeMap<usize, Vec<u8>>,
@@ -31,7 +32,7 @@ impl Memory {
 }
 
 pub fn backend() -> Backend {
-    Backend::new(allocate, release, upload, download, copy)
+    Backend { gather: Some(gather), ..Backend::new(allocate, release, upload, download, copy) }
 }
 
 fn allocate(bytes: usize) -> Result<*mut u8> {
@@ -68,6 +69,17 @@ fn copy(to: *mut u8, from: *const u8, bytes: usize) -> Result {
     let mut memory = memory();
     let source = memory.find(from, bytes)?.to_vec();
     memory.find(to, bytes)?.copy_from_slice(&source);
+    Ok(())
+}
+
+fn gather(to: TensorMut, from: Tensor) -> Result {
+    let (mut memory, size) = (memory(), from.dtype().size());
+    let offsets = strides::offsets(from.shape(), from.strides(), 0);
+    let span = offsets.iter().max().map_or(0, |last| last + 1);
+    let source = memory.find(from.address(), span * size)?;
+    let elements = offsets.iter().flat_map(|offset| &source[offset * size..][..size]);
+    let bytes = Vec::from_iter(elements.copied());
+    memory.find(to.address(), bytes.len())?.copy_from_slice(&bytes);
     Ok(())
 }
 

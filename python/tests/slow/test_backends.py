@@ -55,10 +55,13 @@ class Everything(nn.Module):
     def __init__(self):
         super().__init__()
         self.convolution = nn.Conv2d(4, 6, (3, 2), stride=2, padding=1, groups=2)
+        self.batch_norm = nn.BatchNorm2d(6).eval()
+        self.batch_norm.running_mean.normal_()
         self.norm, self.linear = nn.LayerNorm(6), nn.Linear(6, 6)
 
     def forward(self, x):
-        x = nn.functional.max_pool2d(self.convolution(x).relu_(), 2, ceil_mode=True)
+        x = self.batch_norm(self.convolution(x)).relu_()
+        x = nn.functional.max_pool2d(x, 2, ceil_mode=True)
         x = self.norm(x.flatten(2).transpose(1, 2))
         weights = (x @ x.transpose(1, 2) * 0.5).softmax(-1)
         return nn.functional.gelu(self.linear(weights @ x)) + x
@@ -158,12 +161,11 @@ def test_subgraphs_custom_operators_and_exceptions_in_cpp():
     reference = [PROGRAMS, "--plugin", os.environ["LOOM"], "--device", "reference"]
     for program in ("--program=model", "--program=custom"):
         torch.testing.assert_close(result(*own, program), result(*reference, program))
-    causes = {own: f"{own} is out of order" for own in "kernel transfer guard compile load".split()}
+    faults = ["kernel", "transfer", "guard", "compile", "load"]
+    causes = {fault: f"{fault} is out of order" for fault in faults}
     for fault, cause in (causes | {"number": "not a std::exception"}).items():
-        assert (
-            cause
-            in run("rushlight", "run", *own, status=1, env=os.environ | {"FAULT": fault}).stderr
-        )
+        failed = run("rushlight", "run", *own, status=1, env=os.environ | {"FAULT": fault})
+        assert cause in failed.stderr
 
 
 def every_operator():
@@ -186,8 +188,6 @@ def test_a_scaffold_of_every_operator_builds_and_loads(language, key):
     if language == "cpp":
         run("make", "CXXFLAGS=-Wall -Werror")
     else:
-        run(*"rustc --edition=2024 --crate-type=cdylib -Dwarnings lib.rs -o liball.so".split())
-    error = run(
-        "rushlight", "run", PROGRAMS, "--plugin", "liball.so", "--device", "all", status=1
-    ).stderr
-    assert re.search("the kernel `linear.*` is not written yet", error)
+        run("rustc", "--edition=2024", "--crate-type=cdylib", "-Dwarnings", "lib.rs", "-oliball.so")
+    failed = run("rushlight", "run", PROGRAMS, "--plugin", "liball.so", "--device", "all", status=1)
+    assert re.search("the kernel `linear.*` is not written yet", failed.stderr)

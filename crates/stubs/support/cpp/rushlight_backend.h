@@ -42,7 +42,8 @@ struct Backend {
   std::string name;
   // Copies a tensor with any strides. Without it, views other than reshapes are made on the host.
   std::function<void(const TensorMut& to, const Tensor& from)> gather;
-  // Says, at load, whether a call runs here. Tensors have no data, and a size that can change is -1.
+  // Says, at load, whether a call runs here. Tensors have no data, and a size that can change is
+  // -1.
   std::function<bool(const Call& call)> takes;
   // Prepares a subgraph of the operators that were given to `Registry::fuse`, for one set of sizes.
   std::function<Compiled(const Call& subgraph)> compile;
@@ -81,7 +82,7 @@ bool answer(const RushlightHost* host, RushlightCall* call, Work work) noexcept 
   return !cause;
 }
 
-template <Backend::Transfer Backend::*transfer>
+template <Backend::Transfer Backend::* transfer>
 const char* move(void* context, void* to, const void* from, size_t bytes) {
   return attempt([&] { (static_cast<const Backend*>(context)->*transfer)(to, from, bytes); });
 }
@@ -157,7 +158,9 @@ class Registry {
   void derive(const char* name) { require(host_->derive(raw_, name, device_)); }
 
   // Sends an operator's calls to `Backend::compile`.
-  void fuse(const char* name, Place place = Place::here()) { implement(name, nullptr, nullptr, place); }
+  void fuse(const char* name, Place place = Place::here()) {
+    implement(name, nullptr, nullptr, place);
+  }
 
   // Defines a custom operator, such as `demo::scale(Tensor x, float factor=2.0) -> Tensor`.
   void define(const char* schema, Place place = Place::here()) {
@@ -222,7 +225,8 @@ class RUSHLIGHT_PRIVATE DeviceGuard {
         const DLDevice own = tensor.raw().device;
         if (!device) device = own;
         if (own.device_type != device->device_type || own.device_id != device->device_id) {
-          throw std::runtime_error("argument " + std::to_string(position) + " is on another device");
+          throw std::runtime_error("argument " + std::to_string(position) +
+                                   " is on another device");
         }
       }
     }

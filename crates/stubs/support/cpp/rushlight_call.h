@@ -53,8 +53,10 @@ class Call {
     const Value value = argument<Value>(position);
     const bool is_list = value.kind == RUSHLIGHT_KIND_LIST;
     std::vector<Tensor> tensors;
-    for (const Value& item : is_list ? argument<std::vector<Value>>(position) : std::vector{value}) {
-      if (item.kind == RUSHLIGHT_KIND_TENSOR) tensors.emplace_back(item.tensor, item.id, item.is_constant);
+    for (const Value& item :
+         is_list ? argument<std::vector<Value>>(position) : std::vector{value}) {
+      if (item.kind == RUSHLIGHT_KIND_TENSOR)
+        tensors.emplace_back(item.tensor, item.id, item.is_constant);
     }
     return tensors;
   }
@@ -84,7 +86,8 @@ class Call {
 
   // In an abstract kernel: gives a result its dtype and shape.
   void declare(size_t index, DType dtype, const std::vector<int64_t>& shape) const {
-    require(host_->declare(raw_, index, dtype.raw, static_cast<int32_t>(shape.size()), shape.data()));
+    require(
+        host_->declare(raw_, index, dtype.raw, static_cast<int32_t>(shape.size()), shape.data()));
   }
 
   // In `compile`: the subgraph's operators, in an order in which they can run.

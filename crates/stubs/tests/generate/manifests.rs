@@ -22,6 +22,12 @@ fn a_manifest_is_one_mapping_without_repeats() {
 }
 
 #[test]
+fn a_manifest_may_have_been_saved_on_windows() {
+    let manifest = format!("\u{feff}{HEAD}supported:\n  - abs  # first\n").replace('\n', "\r\n");
+    assert_eq!(Project::new(Cpp).generate(&manifest).unwrap().kernels, ["abs"]);
+}
+
+#[test]
 fn two_keys_are_required() {
     Project::new(Cpp).refuses("cpp_namespace: demo", &["`backend` is required"]);
     Project::new(Cpp).refuses("backend:\ncpp_namespace: demo", &["`backend` is required"]);
