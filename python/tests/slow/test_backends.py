@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -34,6 +35,9 @@ def in_scratch_folder(tmp_path, monkeypatch):
 
 def test_the_guide():
     page = (REPOSITORY / "docs/backends.md").read_text()
+    built = shutil.ignore_patterns("generated", "target", "*.so")
+    for example in ("examples/backend_cpp", "examples/backend_rust"):
+        shutil.copytree(REPOSITORY / example, example, ignore=built)
     printed = ""
     for language, text in re.findall(r"```(\w+)\n(.*?)```", page, re.DOTALL):
         if language == "python":
@@ -47,7 +51,7 @@ def test_the_guide():
                 assert "the kernel `relu` is not written yet" in error
             Path(text.split()[1]).write_text(text)
     assert "steps on npu\n  aten::relu: 1" in printed
-    assert len(re.findall(r"^(aten::relu|model.pt2) +passed", printed, re.MULTILINE)) == 4
+    assert len(re.findall(r"^(aten::relu|model.pt2) +passed", printed, re.MULTILINE)) == 6
     assert "float32[2, 4]" in printed
 
 
