@@ -39,11 +39,10 @@ pub fn unsupported(program: &Program, registry: &Registry) -> Vec<Unsupported> {
 fn search(graph: &Graph, registry: &Registry, found: &mut BTreeMap<String, Unsupported>) {
     for node in &graph.nodes {
         let mut targets = vec![&node.target];
+        node.subgraphs().for_each(|subgraph| search(subgraph, registry, found));
         for (_, argument) in &node.inputs {
-            match argument {
-                Argument::Graph(subgraph) => search(subgraph, registry, found),
-                Argument::Operator(target) => targets.push(target),
-                _ => {}
+            if let Argument::Operator(target) = argument {
+                targets.push(target);
             }
         }
         for (operator, remedy) in

@@ -112,6 +112,19 @@ pub struct Node {
     pub origin: Origin,
 }
 
+impl Node {
+    /// The graphs among its inputs, and in lists among them.
+    pub fn subgraphs(&self) -> impl Iterator<Item = &Graph> {
+        let items = self.inputs.iter().flat_map(|(_, argument)| match argument {
+            Argument::List(items) => &items[..],
+            single => std::slice::from_ref(single),
+        });
+        items.filter_map(
+            |item| if let Argument::Graph(graph) = item { Some(&**graph) } else { None },
+        )
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Target {
     /// `torch.ops.aten.add.Tensor` has the name `aten::add` and the overload `Tensor`. The default

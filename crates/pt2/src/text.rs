@@ -69,10 +69,8 @@ impl Graph {
                 joined(&node.outputs, |output| self.typed(output)),
                 node.target
             )?;
-            for (_, argument) in &node.inputs {
-                if let Argument::Graph(graph) = argument {
-                    graph.write(f, &format!("{indent}    "))?;
-                }
+            for graph in node.subgraphs() {
+                graph.write(f, &format!("{indent}    "))?;
             }
         }
         writeln!(f, "{indent}  return {}", joined(&self.outputs, Argument::to_string))
