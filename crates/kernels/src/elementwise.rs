@@ -72,6 +72,21 @@ pub fn binary(cpu: &Cpu, op: Binary, a: Lanes, b: Lanes, out: &mut [f32]) {
     with_vector!(cpu, V => vectorized!(V, binary_with::<V>(op, a, b, out)))
 }
 
+/// Fills `out` from `then` where the condition is not zero, and from `otherwise` elsewhere.
+pub(crate) fn select<V: Vector>([condition, then, otherwise]: [Lanes; 3], out: &mut [f32]) {
+    vectorized!(
+        V,
+        for_each_vector::<V>(
+            out.len(),
+            inlined!(|at: Range<usize>| {
+                let is_false = condition.vector::<V>(at.clone()).equals(V::zero());
+                V::select(is_false, otherwise.vector(at.clone()), then.vector(at.clone()))
+                    .write(&mut out[at]);
+            })
+        )
+    );
+}
+
 #[inline(always)]
 fn unary_with<V: Vector>(op: Unary, input: &[f32], out: &mut [f32]) {
     match op {

@@ -22,6 +22,7 @@ mod map;
 mod matmul;
 mod memory;
 mod normalize;
+mod pairwise;
 mod pooling;
 mod recurrence;
 mod reduce;
@@ -32,7 +33,10 @@ mod thread_pool;
 mod transpose;
 mod view;
 
-pub use attention::{AttentionShape, Heads, Mask, attend, attend_scratch};
+pub use attention::{
+    AttentionShape, Blocks, Flex, Heads, Mask, PairFunctions, attend, attend_flexibly,
+    attend_flexibly_scratch, attend_scratch,
+};
 pub use convolution::{
     ConvolutionSpec, Link, MAX_LINKS, PackedConvolution, convolve, convolve_chain,
     convolve_chain_scratch, convolve_scratch, convolve_unpacked, convolve_unpacked_scratch,
@@ -48,6 +52,10 @@ pub use matmul::{
     matmul_scratch,
 };
 pub use normalize::{Norm, normalize};
+pub use pairwise::{
+    Comparison, Integer, PairFault, PairFunction, PairStep, Source, count_in_blocks,
+    count_in_blocks_scratch,
+};
 pub use pooling::{Pooling, pool};
 pub use recurrence::{Cell, PackedRecurrence, recur, recur_scratch};
 pub use reduce::{Reduction, reduce};

@@ -1,14 +1,17 @@
 //! Scaled dot-product attention.
 
+mod flex;
 mod mask;
 mod one_query;
 mod panel;
 mod tiled;
 
+pub use flex::{Blocks, Flex, PairFunctions, attend_flexibly, attend_flexibly_scratch};
 pub use mask::Mask;
 
 use crate::cpu::ELEMENT_WORK;
 use crate::memory::Shared;
+use crate::pairwise::Patch;
 use crate::simd::with_vector;
 use crate::view::{assert_holds, volume};
 use crate::{Cpu, Matrix};
@@ -72,6 +75,15 @@ impl AttentionShape {
         self.queries > 3
     }
 
+    #[track_caller]
+    fn assert_held_by(&self, [q, k, v]: [&Heads; 3]) {
+        let AttentionShape { batch, heads, key_heads, queries, keys, .. } = *self;
+        assert!(heads.is_multiple_of(key_heads), "the key heads must divide the heads");
+        q.assert_holds("the queries", [batch, heads, queries, self.features]);
+        k.assert_holds("the keys", [batch, key_heads, keys, self.features]);
+        v.assert_holds("the values", [batch, key_heads, keys, self.value_features]);
+    }
+
     fn threads(&self, cpu: &Cpu) -> Cpu {
         let per_pair = self.features + self.value_features + 2 * ELEMENT_WORK;
         cpu.for_work(volume([
@@ -84,7 +96,7 @@ impl AttentionShape {
     }
 }
 
-/// The operands of one call, checked against its shape. It has at least one key, and its output is not empty.
+/// The operands of one call, checked against its shape. It has at least one key and one query.
 struct Attention<'a> {
     shape: AttentionShape,
     q: Heads<'a>,
@@ -93,10 +105,11 @@ struct Attention<'a> {
     mask: Mask<'a>,
     causal: bool,
     scale: f32,
+    flex: Option<&'a flex::Plan<'a>>,
     out: Shared<'a, f32>,
 }
 
-impl Attention<'_> {
+impl<'a> Attention<'a> {
     fn key_head(&self, head: usize) -> usize {
         head / (self.shape.heads / self.shape.key_heads)
     }
@@ -104,6 +117,18 @@ impl Attention<'_> {
     /// How many keys the first `queries` queries can see.
     fn visible_keys(&self, queries: usize) -> usize {
         if self.causal { self.shape.keys.min(queries) } else { self.shape.keys }
+    }
+
+    /// The log-sum-exp and the maximum of some queries, if the caller wants those.
+    ///
+    /// # Safety
+    /// No other thread may work on these queries, and no earlier result for them may be alive.
+    unsafe fn statistics(&self, patch: &Patch) -> Option<[&'a mut [f32]; 2]> {
+        let head = patch.batch * self.shape.heads + patch.head;
+        let start = head * self.shape.queries + patch.queries.start;
+        let both = self.flex?.statistics.as_ref()?.each_ref();
+        // SAFETY: passed on from the caller.
+        Some(both.map(|values| unsafe { values.slice(start, patch.queries.len()) }))
     }
 
     fn out_offset(&self, batch: usize, head: usize, query: usize) -> usize {
@@ -138,17 +163,15 @@ pub fn attend(
     out: &mut [f32],
     scratch: &mut [f32],
 ) {
-    let AttentionShape { batch, heads, key_heads, queries, keys, features, value_features } = shape;
+    let AttentionShape { batch, heads, queries, keys, value_features, .. } = shape;
     let out = &mut out[..volume([batch, queries, heads, value_features])];
     if out.is_empty() || keys == 0 {
         return out.fill(0.0);
     }
-    assert!(heads.is_multiple_of(key_heads), "the key heads must divide the heads");
-    q.assert_holds("the queries", [batch, heads, queries, features]);
-    k.assert_holds("the keys", [batch, key_heads, keys, features]);
-    v.assert_holds("the values", [batch, key_heads, keys, value_features]);
+    shape.assert_held_by([&q, &k, &v]);
     mask.assert_holds([batch, heads, queries, keys]);
-    let attention = &Attention { shape, q, k, v, mask, causal, scale, out: Shared::new(out) };
+    let attention =
+        &Attention { shape, q, k, v, mask, causal, scale, flex: None, out: Shared::new(out) };
     let cpu = &shape.threads(cpu);
     with_vector!(cpu, V => match shape.is_tiled() {
         true => tiled::run::<V>(cpu, attention, scratch),

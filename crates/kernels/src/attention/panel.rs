@@ -4,16 +4,18 @@
 
 use std::ops::Range;
 
+use super::flex::{Modifier, Seen};
 use super::mask::Effect;
 use super::{Attention, AttentionShape};
-use crate::Matrix;
 use crate::epilogue::Target;
 use crate::matmul::packed::pack_block;
 use crate::matmul::prefetch::Upcoming;
 use crate::matmul::tile::{Left, Sweep};
+use crate::pairwise::Patch;
 use crate::simd::pair::Pair;
 use crate::simd::{Vector, math, vectorized};
 use crate::transpose::transpose_block;
+use crate::{Matrix, PairFault};
 
 /// How far a score may exceed its query's peak before the peak is raised, and earlier sums are rescaled.
 const PEAK_SLACK: f32 = 4.0;
@@ -61,6 +63,12 @@ impl<'a> Panel<'a> {
         (start, attention.shape.heads * attention.shape.value_features)
     }
 
+    pub(super) fn patch<V: Vector>(&self, keys: Range<usize>) -> Patch {
+        let (queries, width) =
+            (self.queries.clone(), self.queries.len().next_multiple_of(V::LANES));
+        Patch { batch: self.batch, head: self.head, queries, keys, width }
+    }
+
     /// The lines of the queries, of the sums and of the softmax.
     fn parts<'s>(&self, state: &'s mut [f32], width: usize) -> [&'s mut [f32]; 3] {
         let (q, rest) = state.split_at_mut(self.attention.shape.features * width);
@@ -80,14 +88,15 @@ impl<'a> Panel<'a> {
     /// `has_sums` says that an earlier block was taken in. `scratch` holds two sets of scores.
     ///
     /// # Safety
-    /// The block's matrices must be in bounds, and hold its keys.
+    /// The block's matrices must be in bounds, and hold its keys. No other thread may work on these queries.
     pub(super) unsafe fn take_in<V: Vector, const VECTORS: usize>(
         &self,
         block: &Block,
+        modifier: Option<(&mut Modifier, Seen)>,
         has_sums: bool,
         state: &mut [f32],
         scratch: &mut [f32],
-    ) {
+    ) -> Result<(), PairFault> {
         let AttentionShape { features, value_features, .. } = self.attention.shape;
         let Block { ref keys, k, v, effect, upcoming } = *block;
         let width = VECTORS * V::LANES;
@@ -100,6 +109,14 @@ impl<'a> Panel<'a> {
         let product = sweep(k, [keys.len(), features], q, width, scores, effect == Effect::Varies);
         // SAFETY: `k` has a row per key, `q` a line per feature, and `scores` a line per key.
         unsafe { Sweep { upcoming: upcoming[0], ..product }.run::<V>() };
+        if let Some((modifier, seen)) = modifier {
+            let patch = &self.patch::<V>(keys.clone());
+            modifier.apply::<V>(patch, seen, scores)?;
+            // SAFETY: passed on from the caller.
+            if let Some([_, maxima]) = unsafe { self.attention.statistics(patch) } {
+                vectorized!(V, raise_maxima::<V>(maxima, scores, width));
+            }
+        }
         vectorized!(V, {
             if self.attention.causal {
                 self.hide_future::<V>(keys.clone(), scores, width);
@@ -116,6 +133,7 @@ impl<'a> Panel<'a> {
         let product = sweep(v, [value_features, keys.len()], scores, width, sums, has_sums);
         // SAFETY: `v` has a column per key, `scores` a line per key, and `sums` a line per feature.
         unsafe { Sweep { upcoming: upcoming[1], ..product }.run::<V>() };
+        Ok(())
     }
 
     /// # Safety
@@ -129,6 +147,13 @@ impl<'a> Panel<'a> {
         let [_, sums, softmax] = self.parts(state, width);
         if !has_sums {
             sums.fill(0.0);
+        }
+        // SAFETY: passed on from the caller.
+        if let Some([log_sums, _]) = unsafe { self.attention.statistics(&self.patch::<V>(0..0)) } {
+            let (peaks, totals) = softmax.split_at(width);
+            for ((log_sum, peak), total) in log_sums.iter_mut().zip(peaks).zip(totals) {
+                *log_sum = peak + total.ln();
+            }
         }
         vectorized!(V, scale_lines(sums, Softmax::<V, VECTORS>::read(softmax).shares()));
         let sums = Matrix::dense(sums, self.attention.shape.value_features, width);
@@ -195,6 +220,18 @@ fn sweep(
         columns: width,
         target: Target::plain(out.as_mut_ptr(), width).partial(!adds, true),
         upcoming: &[],
+    }
+}
+
+/// Raises each query's maximum to the largest score in its lane.
+#[inline(always)]
+fn raise_maxima<V: Vector>(maxima: &mut [f32], scores: &[f32], width: usize) {
+    for (vector, maxima) in maxima.chunks_mut(V::LANES).enumerate() {
+        let mut largest = V::read(maxima);
+        for line in scores.chunks_exact(width) {
+            largest = largest.maximum(V::read(&line[vector * V::LANES..][..V::LANES]));
+        }
+        largest.write(maxima);
     }
 }
 

@@ -59,7 +59,7 @@ impl Element {
 
     /// What writing `values` and reading them again gives.
     #[inline(always)]
-    pub(super) fn round(self, values: &[f32], out: &mut [f32]) {
+    pub(crate) fn round(self, values: &[f32], out: &mut [f32]) {
         let mut stored = [0u32; 256];
         for (values, out) in values.chunks(stored.len()).zip(out.chunks_mut(stored.len())) {
             let stored = &mut cast_slice_mut(&mut stored)[..values.len() * self.bytes()];

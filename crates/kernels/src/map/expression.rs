@@ -20,7 +20,7 @@ pub enum Instruction {
 }
 
 impl Instruction {
-    fn operands(&self) -> &[usize] {
+    pub(crate) fn operands(&self) -> &[usize] {
         match self {
             Instruction::Load(..) | Instruction::Constant(_) => &[],
             Instruction::Unary(_, operand) | Instruction::Round(_, operand) => {

@@ -3,8 +3,9 @@
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::{Element, Expression, Instruction, Strided};
+use crate::elementwise::select;
 use crate::memory::Shared;
-use crate::simd::{Vector, for_each_vector, inlined, vectorized};
+use crate::simd::{Vector, vectorized};
 use crate::transpose::copy_matrix;
 use crate::{Cpu, Lanes, Matrix, binary, unary};
 
@@ -214,18 +215,4 @@ fn gather<V: Vector>(element: Element, bytes: &[u8], place: Place, out: &mut [f3
 
 fn round<V: Vector>(element: Element, values: &[f32], out: &mut [f32]) {
     vectorized!(V, element.round(values, out));
-}
-
-fn select<V: Vector>([condition, then, otherwise]: [Lanes; 3], out: &mut [f32]) {
-    vectorized!(
-        V,
-        for_each_vector::<V>(
-            out.len(),
-            inlined!(|at: std::ops::Range<usize>| {
-                let is_false = condition.vector::<V>(at.clone()).equals(V::zero());
-                V::select(is_false, otherwise.vector(at.clone()), then.vector(at.clone()))
-                    .write(&mut out[at]);
-            })
-        )
-    );
 }
