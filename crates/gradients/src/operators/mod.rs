@@ -152,7 +152,9 @@ impl Calls {
         let tensors = Vec::from_iter(results.iter().filter_map(Arg::as_tensor));
         let types = tensors.iter().map(|tensor| tensor.ty()).collect();
         inputs.extend(tensors);
-        let marked = call.builder.kernel(OPERATOR, &inputs, &[(calls.len() - 1).into()], types);
+        let elementwise = call.registry.find::<pointwise::IsElementwise>(call.schema.full_name());
+        let scalars = [(calls.len() - 1).into(), elementwise.is_some().into()];
+        let marked = call.builder.kernel(OPERATOR, &inputs, &scalars, types);
         let mut marked = marked.into_iter();
         let replaced =
             |own: Arg<'b>| own.as_tensor().and_then(|_| marked.next()).map_or(own, Arg::from);

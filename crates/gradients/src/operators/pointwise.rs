@@ -1,19 +1,29 @@
 //! Elementwise operators.
 
 use rushlight_ir::{Function, Var};
-use rushlight_ops::{Arg, Call};
+use rushlight_ops::{Arg, Call, full_names};
 
-use super::{Backward, Table, all};
+use super::{Backward, Pullback, Table, all};
 use crate::{Result, Shares};
+
+/// Marks an operator whose rule treats each element alone, and so holds for operands of any shape.
+pub struct IsElementwise;
+
+impl Table<'_> {
+    fn elementwise(&mut self, names: &str, pullback: Pullback) {
+        full_names(names).for_each(|name| _ = self.registry.attach(name, IsElementwise));
+        self.rule(names, pullback);
+    }
+}
 
 pub fn register(table: &mut Table<'_>) {
     register_choices(table);
     register_special(table);
     register_quantized(table);
-    table.rule("mish", |c| {
+    table.elementwise("mish", |c| {
         all([c.aten("mish_backward", &[c.cotangent(0).into(), c.input()?.widened().into()])?])
     });
-    table.rule("log_sigmoid log_sigmoid_forward", |c| {
+    table.elementwise("log_sigmoid log_sigmoid_forward", |c| {
         all([c.cotangent(0) * (-c.input()?.widened()).sigmoid()])
     });
     // A draw does not follow its distribution's parameters.
@@ -33,19 +43,19 @@ fn contest<'b>(
 }
 
 fn register_choices(table: &mut Table<'_>) {
-    table.rule("maximum max.other prims::maximum", |c| {
+    table.elementwise("maximum max.other prims::maximum", |c| {
         all(contest(c.cotangent(0), c.promoted()?, |own, other| own.lt(other)))
     });
-    table.rule("minimum min.other prims::minimum", |c| {
+    table.elementwise("minimum min.other prims::minimum", |c| {
         all(contest(c.cotangent(0), c.promoted()?, |own, other| own.gt(other)))
     });
-    table.rule("fmax fmin prims::fmax prims::fmin", |c| {
+    table.elementwise("fmax fmin prims::fmax prims::fmin", |c| {
         let ([a, b], g) = (c.promoted()?, c.cotangent(0));
         let takes_first = a.equals(c.result(0)) | b.is_nan();
         let each = g.replace(a.equals(b), g * 0.5);
         all([each.where_(takes_first, 0), each.where_(!takes_first | a.equals(b), 0)])
     });
-    table.rule(
+    table.elementwise(
         "clamp clamp.Tensor clip clip.Tensor clamp_min clamp_min.Tensor clamp_max clamp_max.Tensor",
         clamp,
     );
@@ -82,35 +92,37 @@ fn clamp<'b>(c: &Backward<'b>) -> Result<Shares<'b>> {
 }
 
 fn register_special(table: &mut Table<'_>) {
-    table.rule(
+    table.elementwise(
         "xlogy.Tensor xlogy.Scalar_Self xlogy.Scalar_Other special_xlogy special_xlogy.self_scalar
          special_xlogy.other_scalar",
         |c| times_logarithm(c, Function::Log, 0),
     );
-    table.rule("special_xlog1py special_xlog1py.self_scalar special_xlog1py.other_scalar", |c| {
-        times_logarithm(c, Function::Log1p, 1)
-    });
-    table.rule("special_entr", |c| all([-c.cotangent(0) * (c.input()?.widened().log() + 1)]));
-    table.rule("logit special_logit", |c| {
+    table.elementwise(
+        "special_xlog1py special_xlog1py.self_scalar special_xlog1py.other_scalar",
+        |c| times_logarithm(c, Function::Log1p, 1),
+    );
+    table
+        .elementwise("special_entr", |c| all([-c.cotangent(0) * (c.input()?.widened().log() + 1)]));
+    table.elementwise("logit special_logit", |c| {
         let [x, margin] = c.arguments(["self", "eps"]);
         all([c.aten("logit_backward", &[c.cotangent(0).into(), x, margin])?])
     });
-    table.rule("logaddexp", |c| log_add_exp(c, 1.0));
-    table.rule("logaddexp2", |c| log_add_exp(c, std::f64::consts::LN_2));
-    table.rule("sinc special_sinc", |c| {
+    table.elementwise("logaddexp", |c| log_add_exp(c, 1.0));
+    table.elementwise("logaddexp2", |c| log_add_exp(c, std::f64::consts::LN_2));
+    table.elementwise("sinc special_sinc", |c| {
         let (x, pi) = (c.input()?.widened(), std::f64::consts::PI);
         // The series at zero gives the second derivative too.
         let slope = (((x * pi).cos() - c.result(0)) / x).replace(x.equals(0), x * (pi * pi / -3.0));
         all([c.cotangent(0) * slope.conjugate()])
     });
 
-    table.rule("i0 special_i0 special_modified_bessel_i0", |c| {
+    table.elementwise("i0 special_i0 special_modified_bessel_i0", |c| {
         all([c.cotangent(0) * of_input(c, "special_i1")?])
     });
-    table.rule("special_modified_bessel_k0", |c| {
+    table.elementwise("special_modified_bessel_k0", |c| {
         all([-c.cotangent(0) * of_input(c, "special_modified_bessel_k1")?])
     });
-    table.rule("special_modified_bessel_k1", |c| {
+    table.elementwise("special_modified_bessel_k1", |c| {
         let lower = of_input(c, "special_modified_bessel_k0")?;
         all([-c.cotangent(0) * (lower + c.result(0) / c.input()?.widened())])
     });
