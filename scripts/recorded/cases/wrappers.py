@@ -143,6 +143,7 @@ case(
     lambda x: map_rows(lambda x: vmap(torch.sum)(vmap(vmap(torch.mul))(x, x)), x),
     floats(2, 3, 4),
 )
+case("vmap_converts_a_number", vmap(lambda x: x / 7.0), ints(3), decomposed=True)
 case("vmap_writes_its_rows", vmap(lambda x: x[1:].mul_(2) + 1, in_dims=1), floats(3, 2))
 case(
     "vmap_shared_results",

@@ -6,7 +6,11 @@ use crate::table::Table;
 
 pub fn register(table: &mut Table<'_>) {
     table.op("to.dtype to.device to.dtype_layout _to_copy prims::convert_element_type", |c| {
-        let x = c.input()?;
+        // A decomposed vmap converts Python numbers too.
+        let x = match c.arg_at(0).as_scalar() {
+            Some(number) => c.builder.scalar_tensor(number),
+            None => c.input()?,
+        };
         c.ignore(&["copy"]);
         Ok(x.cast(c.dtype_or(x.dtype())?))
     });
