@@ -2,6 +2,7 @@
 
 #![forbid(unsafe_code)]
 
+mod block_counts;
 mod fold;
 mod grouping;
 mod identities;
@@ -30,6 +31,8 @@ use rebuild::{each_graph, rebuild};
 /// Folds constants, merges equal nodes, joins written-out idioms into primitives and drops what
 /// is not used.
 pub fn simplify(module: &mut Module, registry: &Registry) -> Result<(), String> {
+    prune(&mut module.graph);
+    each_graph(module, &block_counts::count_from_formulas)?;
     prune(&mut module.graph);
     fold(module, registry, Round::First)?;
     fold(module, registry, Round::Second)?;

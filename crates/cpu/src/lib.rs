@@ -42,7 +42,9 @@ impl Backend for CpuBackend {
     }
 
     fn takes(&self, op: &Op, _: &[Type], results: &[Type]) -> bool {
-        rushlight_reference::takes(op) || op.decomposes() && results[0].dtype == DType::F32
+        select::takes_flex(op).unwrap_or_else(|| {
+            rushlight_reference::takes(op) || op.decomposes() && results[0].dtype == DType::F32
+        })
     }
 
     fn schedule(&self, graph: &Graph) -> Result<Schedule, String> {

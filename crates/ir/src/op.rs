@@ -1,8 +1,12 @@
 //! The primitives that every operator is lowered to.
 
 use std::fmt;
+use std::sync::Arc;
 
-use crate::{Bindings, Expr, ExternalCall, Function, Graph, Layout, Size, Symbol, Tensor};
+use crate::{
+    Bindings, BlockCounts, Expr, ExternalCall, FlexAttention, Function, Graph, Layout, Size,
+    Symbol, Tensor,
+};
 
 /// A primitive. Values have no layout, and no primitive changes its inputs. Whatever a variant
 /// does not say about a result's dtype or shape is given by the result's type.
@@ -101,6 +105,8 @@ pub enum Op {
         causal: bool,
         scale: Expr,
     },
+    FlexAttention(Arc<FlexAttention>),
+    BlockCounts(Arc<BlockCounts>),
     /// `(projected inputs [steps, batch, gates * hidden], weight, bias, hidden, cell?)` gives each
     /// step's hidden state, the last one, and the last cell state if there is one.
     Recurrent {
@@ -197,11 +203,33 @@ impl Op {
         )
     }
 
+    /// For a call that only steers gradients, element by element, which of its inputs it gives back.
+    pub fn marked_input(&self, inputs: usize) -> Option<usize> {
+        let Op::Kernel(call) = self else { return None };
+        match (&*call.operator, &call.scalars[..]) {
+            ("gradients::redirect" | "gradients::dead_end", _) => Some(0),
+            ("gradients::operator", [_, is_elementwise]) if is_elementwise.known()?.is_true() => {
+                inputs.checked_sub(1)
+            }
+            _ => None,
+        }
+    }
+
+    /// Whether each element of the result depends only on the same element of each input.
+    pub fn is_elementwise(&self) -> bool {
+        matches!(self, Op::Elementwise(_) | Op::Cast) || self.marked_input(1).is_some()
+    }
+
     /// Whether [`Builder::decompose`](crate::Builder::decompose) writes this out in simpler primitives.
     pub fn decomposes(&self) -> bool {
         matches!(
             self,
-            Op::Softmax { .. } | Op::Normalize { .. } | Op::Attention { .. } | Op::Recurrent { .. }
+            Op::Softmax { .. }
+                | Op::Normalize { .. }
+                | Op::Attention { .. }
+                | Op::FlexAttention(_)
+                | Op::BlockCounts(_)
+                | Op::Recurrent { .. }
         )
     }
 
@@ -254,6 +282,10 @@ impl Op {
             | Op::Normalize { epsilon: expr, .. }
             | Op::Attention { scale: expr, .. } => {
                 expr.for_each_symbol(visit);
+            }
+            Op::FlexAttention(flex) => flex.scale.for_each_symbol(visit),
+            Op::BlockCounts(counts) => {
+                counts.shape.iter().for_each(|size| size.for_each_symbol(visit));
             }
             Op::Slice(slice) | Op::UpdateSlice(slice) => slice.start.for_each_symbol(visit),
             Op::Strided { strides, offset } => {

@@ -76,6 +76,12 @@ impl Display for Op {
             Op::Attention { causal, scale } => {
                 write!(f, "attention<scale {scale}{}>", flag(causal, ", causal"))
             }
+            Op::FlexAttention(flex) => {
+                write!(f, "flex_attention<scale {}, block {:?}>", flex.scale, flex.block)
+            }
+            Op::BlockCounts(counts) => {
+                write!(f, "block_counts<{:?}, block {:?}>", counts.shape, counts.block)
+            }
             Op::Recurrent { cell, reverse } => {
                 write!(f, "recurrent<{}{}>", lower(cell), flag(reverse, ", reverse"))
             }
@@ -117,7 +123,12 @@ impl Graph {
                 node.op,
                 plain(&node.inputs)
             )?;
-            for graph in node.op.subgraphs() {
+            let functions = match &node.op {
+                Op::FlexAttention(flex) => vec![&flex.score.0, &flex.mask.0],
+                Op::BlockCounts(counts) => vec![&counts.mask.0],
+                _ => Vec::new(),
+            };
+            for graph in node.op.subgraphs().iter().chain(functions) {
                 graph.write(f, &format!("{indent}    "))?;
             }
         }

@@ -164,6 +164,8 @@ fn fits(op: &Op, inputs: &[&Type], outputs: &[&Type]) -> Option<bool> {
                 && states.len() == if *cell == crate::Cell::Lstm { 2 } else { 1 }
                 && states.iter().all(|ty| **ty == Type::new(dtype, [batch, hidden]))
         }
+        (Op::FlexAttention(flex), _, _) => flex.fits(inputs, outputs)?,
+        (Op::BlockCounts(counts), _, [result]) => counts.fits(inputs, result),
         (Op::Kernel(_) | Op::External(_), _, _) | (Op::Check { .. }, [], []) => true,
         (Op::Item(symbol), [x], []) => x.rank() == 0 && symbol.category().widest() == x.dtype,
         (Op::Cond { branches, defines }, [predicate, operands @ ..], _) => {

@@ -18,13 +18,7 @@ impl Kernel for Attention {
     }
 
     fn run(&self, arguments: &Arguments<'_>) -> Result<(), KernelError> {
-        let [query, key, value] = std::array::from_fn(|position| {
-            let input = arguments.input(position);
-            Heads {
-                data: input.elements(),
-                strides: std::array::from_fn(|axis| input.shape.strides[axis]),
-            }
-        });
+        let [query, key, value] = heads(arguments);
         let mask =
             (arguments.input_count() > 3).then(|| arguments.input(3)).map_or(Mask::None, |mask| {
                 let strides = std::array::from_fn(|axis| mask.shape.strides[axis]);
@@ -40,7 +34,18 @@ impl Kernel for Attention {
     }
 }
 
-fn shape(binding: &Binding<'_>) -> AttentionShape {
+/// The query, key and value.
+pub(super) fn heads<'a>(arguments: &Arguments<'a>) -> [Heads<'a>; 3] {
+    std::array::from_fn(|position| {
+        let input = arguments.input(position);
+        Heads {
+            data: input.elements(),
+            strides: std::array::from_fn(|axis| input.shape.strides[axis]),
+        }
+    })
+}
+
+pub(super) fn shape(binding: &Binding<'_>) -> AttentionShape {
     let (query, value) = (binding.input(0).sizes, binding.input(2).sizes);
     AttentionShape {
         batch: query[0],

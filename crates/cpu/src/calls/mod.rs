@@ -1,6 +1,7 @@
 //! The `cpu::*` operators: each hands its operands to one SIMD kernel.
 
 mod attention;
+mod flex;
 mod images;
 mod map;
 mod products;
@@ -12,6 +13,7 @@ use rushlight_ir::Origin;
 use rushlight_kernels::Rows;
 
 pub use attention::Attention;
+pub use flex::{BlockCounts, FlexAttention};
 pub use images::{Chain, Convolution, Pool, UnpackedConvolution};
 pub use map::Map;
 pub use products::{BatchedProduct, Finish, PackedProduct};
@@ -57,6 +59,8 @@ operators! {
     Softmax: "softmax"("Tensor self") -> 1, scratch 0;
     Normalize: "normalize"("Tensor self, Tensor? weight, Tensor? bias, float eps") -> 1, scratch 0;
     Attention: "attention"("Tensor query, Tensor key, Tensor value, Tensor? mask, float scale") -> 1, scratch 1;
+    FlexAttention: "flex_attention"("Tensor query, Tensor key, Tensor value, Tensor states, Tensor[] operands, float scale") -> 3, scratch 1;
+    BlockCounts: "block_counts"("Tensor[] operands, int queries, int keys") -> 1, scratch 1;
     Recurrent: "recurrent"("Tensor self, Tensor hidden, Tensor cell, Tensor? weight, Tensor? bias") -> 3, scratch 1;
 }
 

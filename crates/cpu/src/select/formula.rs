@@ -68,7 +68,7 @@ pub fn can_apply(function: Function, dtype: DType) -> bool {
     }
 }
 
-fn instruction(function: Function, operands: &[usize]) -> Option<Instruction> {
+pub fn instruction(function: Function, operands: &[usize]) -> Option<Instruction> {
     let (first, last) = (operands[0], operands[operands.len() - 1]);
     let unary = |op| Instruction::Unary(op, first);
     let binary = |op| Instruction::Binary(op, [first, last]);

@@ -140,15 +140,20 @@ impl Selector<'_> {
         Some((kernel.call(vec![input], vec![result.clone()], &self.origin), result))
     }
 
-    fn attention(&mut self, node: &Node, causal: bool, scale: &Expr) -> (Call, Operand) {
+    /// A query, key and value with adjacent features, and then other operands with any strides.
+    pub(super) fn attended(&mut self, inputs: &[Value]) -> Vec<Operand> {
         let has_adjacent_features =
             |layout: &Layout| layout.strides[3].is(1) || layout.shape[3].is(1);
-        let inputs = node.inputs.iter().enumerate().map(|(position, &input)| {
+        let inputs = inputs.iter().enumerate().map(|(position, &input)| {
             let mut order = self.order(input);
             order.sort_by_key(|&axis| axis == 3);
-            self.stored_if(input, &order, |layout| position == 3 || has_adjacent_features(layout))
+            self.stored_if(input, &order, |layout| position >= 3 || has_adjacent_features(layout))
         });
-        let inputs = Vec::from_iter(inputs);
+        inputs.collect()
+    }
+
+    fn attention(&mut self, node: &Node, causal: bool, scale: &Expr) -> (Call, Operand) {
+        let inputs = self.attended(&node.inputs);
         let result =
             self.schedule.temporary_in_order(self.graph.ty(node.outputs[0]), &[0, 2, 1, 3]);
         let flops = (inputs[0].layout.count() + result.layout.count()) * &inputs[1].shape()[2] * 2;

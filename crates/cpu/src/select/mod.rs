@@ -7,9 +7,11 @@
 mod bands;
 mod elementwise;
 mod epilogue;
+mod flex;
 mod formula;
 mod layers;
 mod movement;
+mod pairwise;
 mod products;
 mod store;
 mod uses;
@@ -20,6 +22,7 @@ use rushlight_ir::{DType, Graph, Node, Op, Origin, Size, Tensor, Value};
 use rustc_hash::FxHashMap;
 
 use crate::packing::Packer;
+pub use flex::takes_flex;
 use formula::Formula;
 pub use formula::element;
 use products::Product;
@@ -88,6 +91,9 @@ impl Selector<'_> {
         }
         if let Some(formula) = self.elementwise(node) {
             return Ok(vec![Held::Pending(formula)]);
+        }
+        if let Some(results) = self.flex(node) {
+            return Ok(results.into_iter().map(Held::Stored).collect());
         }
         let is_float32 =
             node.outputs.first().is_some_and(|&value| self.graph.ty(value).dtype == DType::F32);

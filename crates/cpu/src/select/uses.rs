@@ -57,6 +57,10 @@ impl Uses {
         self.can_wait[value.index()]
     }
 
+    pub fn is_used(&self, value: Value) -> bool {
+        self.sinks[value.index()] != Sink::Unused
+    }
+
     pub fn is_output(&self, value: Value) -> bool {
         self.is_output[value.index()]
     }

@@ -19,7 +19,7 @@ pub struct Sample {
 impl Sample {
     pub fn new(seed: u64, steps: usize) -> Sample {
         let builder = Builder::new(1);
-        let grower = Grower { builder: &builder, state: Cell::new(seed) };
+        let grower = Grower::new(&builder, seed);
         let mut shape = vec![usize::MAX];
         while shape.iter().product::<usize>() > 2000 {
             shape = Vec::from_iter((0..2 + grower.below(3)).map(|_| grower.pick(&SIZES)));
@@ -55,19 +55,23 @@ impl Sample {
     }
 }
 
-struct Grower<'b> {
-    builder: &'b Builder,
+pub struct Grower<'b> {
+    pub builder: &'b Builder,
     state: Cell<u64>,
 }
 
 impl<'b> Grower<'b> {
-    fn below(&self, limit: usize) -> usize {
+    pub fn new(builder: &'b Builder, seed: u64) -> Grower<'b> {
+        Grower { builder, state: Cell::new(seed) }
+    }
+
+    pub fn below(&self, limit: usize) -> usize {
         self.state
             .update(|s| s.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407));
         (self.state.get() >> 33) as usize % limit
     }
 
-    fn pick<T: Copy>(&self, choices: &[T]) -> T {
+    pub fn pick<T: Copy>(&self, choices: &[T]) -> T {
         choices[self.below(choices.len())]
     }
 
@@ -75,7 +79,7 @@ impl<'b> Grower<'b> {
         self.below(2) == 0
     }
 
-    fn tensor(&self, shape: &[usize], scale: f32) -> Tensor {
+    pub fn tensor(&self, shape: &[usize], scale: f32) -> Tensor {
         let values = (0..shape.iter().product()).map(|_| self.below(2001) as f32 / 1e3 - 1.0);
         Tensor::from_values(DType::F32, shape, &Vec::from_iter(values.map(|value| value * scale)))
     }

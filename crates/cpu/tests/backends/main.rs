@@ -1,5 +1,6 @@
 //! Holds the simplifier and the CPU backend against the reference evaluator, on random graphs.
 
+mod flex;
 mod graphs;
 mod run;
 
@@ -57,6 +58,25 @@ proptest! {
         threads in 1..4_usize,
     ) {
         check(&Sample::new(seed, steps), &[&CpuBackend::new(Cpu::new(isa, threads), true)]);
+    }
+
+    #[test]
+    fn flex_attention_agrees_with_it_written_out(
+        seed: u64,
+        isa in prop::sample::select(&[None, Some(Isa::Avx2), Some(Isa::Portable)][..]),
+        threads in 1..4_usize,
+    ) {
+        let cpu = &CpuBackend::new(Cpu::new(isa, threads), true);
+        prop_assert!(flex::check_attention(seed, cpu).contains("cpu::flex_attention"));
+        prop_assert!(flex::check_block_counts(seed, cpu).contains("cpu::block_counts"));
+    }
+}
+
+#[test]
+fn flex_attention_decomposes() {
+    for seed in 0..30 {
+        flex::check_attention(seed, &Reference);
+        flex::check_block_counts(seed, &Reference);
     }
 }
 

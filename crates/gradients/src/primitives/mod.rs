@@ -3,6 +3,7 @@
 mod attention;
 mod control;
 mod elementwise;
+mod flex;
 mod movement;
 mod pools;
 mod products;
@@ -45,6 +46,7 @@ pub fn shares<'b>(s: &Step<'_, 'b>) -> Result<Shares<'b>> {
             Ok(rows::normalize(s, *centered, epsilon, [*weight, *bias]))
         }
         Op::Attention { causal, scale } => Ok(attention::shares(s, *causal, scale)),
+        Op::FlexAttention(flex) => Ok(flex::shares(s, flex)),
         Op::Recurrent { .. } => {
             s.through(|nested, inputs| nested.decompose(s.op, inputs).unwrap_or_default())
         }

@@ -13,7 +13,7 @@ use crate::{Result, Rule, Shares, Step};
 pub fn register(registry: &mut Registry) {
     let zero = || Rule::new(|s| Ok(vec![None; s.inputs.len()]));
     let rules = [
-        (rushlight_ops::DEAD_END, Rule::new(|_| Err("there is no gradient, as in PyTorch".into()))),
+        (rushlight_ops::DEAD_END, Rule::new(dead_end)),
         ("reference::reinterpret", zero()),
         ("reference::random_poisson", zero()),
         ("reference::random_binomial", zero()),
@@ -37,6 +37,14 @@ pub fn register(registry: &mut Registry) {
     for (name, rule) in rules {
         registry.attach(name, rule);
     }
+}
+
+/// A scalar says that it stands for an operator's own rule, inside a score function.
+fn dead_end<'b>(s: &Step<'_, 'b>) -> Result<Shares<'b>> {
+    Err(match s.scalars() {
+        [] => "there is no gradient, as in PyTorch".into(),
+        _ => "in FlexAttention's score function this has no gradient; write it out".into(),
+    })
 }
 
 /// Shows a rule the matrices themselves, where the kernel holds them column by column. A vector

@@ -2,6 +2,7 @@
 
 mod control;
 mod elementwise;
+mod flex;
 mod layers;
 mod movement;
 mod routines;

@@ -23,6 +23,8 @@ impl Builder {
                 )]
             }
             Op::Attention { causal, scale } => vec![attention(&wide(), *causal, scale)],
+            Op::FlexAttention(flex) => flex.decomposed(inputs),
+            Op::BlockCounts(counts) => return Some(vec![counts.decomposed(inputs)]),
             Op::Recurrent { cell, reverse } => recurrent(&wide(), *cell, *reverse),
             _ => return None,
         };

@@ -8,7 +8,9 @@ mod arithmetic;
 mod compute;
 mod control;
 mod decompose;
+mod flex;
 mod movement;
+mod pairwise;
 mod vectorize;
 
 use std::cell::{Cell, Ref, RefCell};
@@ -16,6 +18,7 @@ use std::ops::RangeInclusive;
 use std::rc::Rc;
 
 pub use arithmetic::IntoVar;
+pub use flex::{Attended, ScoreFunctions, Strip};
 
 use crate::verify::verify_node;
 use crate::{DType, Expr, Graph, Message, Node, Op, Origin, Size, Symbol, Tensor, Type, Value};
@@ -223,6 +226,12 @@ impl<'b> Var<'b> {
         let inputs = node.inputs.iter().map(|&value| Var { value, ..self });
         // Copying subgraphs would make looking at a value cost as much as a whole branch.
         node.op.subgraphs().is_empty().then(|| (node.op.clone(), inputs.collect()))
+    }
+
+    /// Where the node that gives this value came from.
+    fn origin(self) -> Origin {
+        let position = self.builder.producers.borrow()[self.value.index()];
+        position.map(|at| self.builder.graph().nodes[at].origin.clone()).unwrap_or_default()
     }
 
     pub fn constant(self) -> Option<Tensor> {

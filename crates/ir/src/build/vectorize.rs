@@ -98,6 +98,15 @@ fn for_all_rows<'b>(op: &Op, inputs: &[Rows<'b>], row: &Type, count: &Size) -> O
         Op::Normalize { .. } if !differ_from(1) => builder.op(op.clone(), &values(), result),
         Op::Convolution { .. } | Op::Pool { .. } if !differ_from(1) => in_batch(1),
         Op::Attention { .. } => in_batch(inputs.len()),
+        Op::Kernel(_) if op.is_elementwise() => {
+            let each = inputs.iter().map(|input| {
+                let (rows, rank) = (input.stacked(count), row.rank() + 1);
+                let ones = vec![Size::ONE; rank.checked_sub(rows.rank())?];
+                let shape = with_rows(count, &[&ones, &rows.shape()[1..]].concat());
+                Some(rows.reshape(&shape).expand(&result.shape))
+            });
+            builder.op(op.clone(), &each.collect::<Option<Vec<_>>>()?, result)
+        }
         _ => builder.op(one_axis_later(op, first)?, &stacked(0), result),
     })
 }

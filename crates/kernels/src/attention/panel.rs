@@ -130,6 +130,9 @@ impl<'a> Panel<'a> {
             softmax.write(saved);
         });
 
+        if value_features == 0 {
+            return Ok(());
+        }
         let product = sweep(v, [value_features, keys.len()], scores, width, sums, has_sums);
         // SAFETY: `v` has a column per key, `scores` a line per key, and `sums` a line per feature.
         unsafe { Sweep { upcoming: upcoming[1], ..product }.run::<V>() };

@@ -1,6 +1,7 @@
 //! Kernels for the operators that primitives cannot express, called through `Op::Kernel`.
 
 mod accumulate;
+mod blocks;
 mod effects;
 mod random;
 mod reinterpret;
@@ -12,6 +13,7 @@ use rushlight_backend::Registry;
 
 pub fn register(registry: &mut Registry) {
     accumulate::register(registry);
+    blocks::register(registry);
     effects::register(registry);
     random::register(registry);
     reinterpret::register(registry);

@@ -1,6 +1,6 @@
 //! Branches and loops.
 
-use rushlight_ir::{DType, Size, Var};
+use rushlight_ir::{DType, Graph, Size, Var};
 use rushlight_pt2::Argument;
 
 use super::subgraph::{Role, Rows, Subgraph, as_tensor};
@@ -45,17 +45,57 @@ pub fn cond<'b>(site: &Site<'_, 'b>) -> Result<Vec<Named<'b>>> {
     let predicate = as_tensor(builder, &site.scope.named(site.at(0)?)?)?.ok_or(MALFORMED)?;
     let operands = site.operands(&[(3, Role::Whole)])?;
     let branches = [site.subgraph(1, &operands)?, site.subgraph(2, &operands)?];
+    run_one_of(site, &branches, |graphs, values| {
+        builder.cond(predicate, graphs.try_into().expect("there are two branches"), values)
+    })
+}
+
+pub fn switch<'b>(site: &Site<'_, 'b>) -> Result<Vec<Named<'b>>> {
+    let builder = site.scope.builder;
+    let index = as_tensor(builder, &site.scope.named(site.at(0)?)?)?.ok_or(MALFORMED)?;
+    let operands = site.operands(&[(2, Role::Whole)])?;
+    let lower = |branch: &'b Argument| {
+        let Argument::Graph(graph) = branch else { return Err(MALFORMED.into()) };
+        Subgraph::lower(builder, site.scope.context.clone(), &Body::of(graph), &operands)
+    };
+    let Argument::List(branches) = site.at(1)? else { return Err(MALFORMED.into()) };
+    let branches = branches.iter().map(lower).collect::<Result<Vec<_>>>()?;
+    run_one_of(site, &branches, |graphs, values| {
+        bisect(&graphs, 0, &[&[index.cast(DType::I64)], values].concat())
+    })
+}
+
+/// Runs the graph that the first operand numbers, or the nearest, on the other operands.
+fn bisect<'b>(graphs: &[Graph], first: usize, operands: &[Var<'b>]) -> Vec<Var<'b>> {
+    let (builder, half) = (operands[0].builder, graphs.len() / 2);
+    if half == 0 {
+        return builder.inline(&graphs[0], &operands[1..]);
+    }
+    let halves = [(&graphs[..half], first), (&graphs[half..], first + half)];
+    let halves = halves.map(|(graphs, first)| {
+        builder.subgraph(operands, |_, inputs| bisect(graphs, first, inputs))
+    });
+    builder.cond(operands[0].lt(first + half), halves, operands)
+}
+
+/// `choose` runs one of the graphs on the values. Each gives its results, and then every operand
+/// that any of them writes to.
+fn run_one_of<'b>(
+    site: &Site<'_, 'b>,
+    branches: &[Subgraph<'b>],
+    choose: impl FnOnce(Vec<Graph>, &[Var<'b>]) -> Vec<Var<'b>>,
+) -> Result<Vec<Named<'b>>> {
+    let first = branches.first().ok_or(MALFORMED)?;
     let mut written = Vec::from_iter(branches.iter().flat_map(Subgraph::written));
     written.sort_unstable();
     written.dedup();
-    let graphs = branches.each_ref().map(|branch| {
+    let graphs = branches.iter().map(|branch| {
         let mut graph = branch.graph.clone();
         let last = graph.outputs.split_off(branch.result_count());
         graph.outputs.extend(written.iter().map(|&position| last[position]));
         graph
     });
-    let [first, _] = &branches;
-    let values = builder.cond(predicate, graphs, &first.values());
+    let values = choose(graphs.collect(), &first.values());
     site.scope.check_builder()?;
     let (results, updates) = values.split_at(first.result_count());
     written

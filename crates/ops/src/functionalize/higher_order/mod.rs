@@ -2,6 +2,7 @@
 //! wrappers are inlined.
 
 mod control;
+mod flex;
 mod functionalized;
 mod print;
 mod subgraph;
@@ -21,6 +22,7 @@ pub fn find(name: &str) -> Option<HigherOrder> {
     use wrappers::inline;
     Some(match name {
         "cond" => control::cond,
+        "switch" => control::switch,
         "while_loop" => control::while_loop,
         "while_loop_stack_output" => control::while_loop_stacked,
         "map" | "map_impl" => control::map,
@@ -36,6 +38,9 @@ pub fn find(name: &str) -> Option<HigherOrder> {
         "invoke_subgraph" => |site| inline(site, 0, 2..),
         "wrap_with_set_grad_enabled" => wrappers::set_grad_enabled,
         "flex_gemm" => |site| inline(site, 1, 2..=2),
+        "flex_attention" => flex::flex_attention,
+        "flex_attention_backward" => flex::flex_attention_backward,
+        "local_map_hop" => wrappers::local_map,
         "wrap_with_autocast" => wrappers::autocast,
         "with_effects" => wrappers::with_effects,
         "out_dtype" => wrappers::out_dtype,
@@ -64,9 +69,6 @@ pub fn remedy(name: &str) -> Option<&'static str> {
         }
         "inductor_compiled_code" | "aoti_call_delegate" | "executorch_call_delegate" => {
             "it calls code that was compiled elsewhere; export the model before compiling it"
-        }
-        "local_map_hop" => {
-            "the file does not say how the tensors are sharded; export the model without distributing it"
         }
         "invoke_leaf_function" => "the Python function is not in the file; let export trace it",
         _ => return None,

@@ -8,7 +8,7 @@ use rushlight_pt2::Argument;
 use super::subgraph::as_tensor;
 use super::{MALFORMED, Result, Site};
 use crate::call::Arg;
-use crate::functionalize::scope::{Context, Named, Scope};
+use crate::functionalize::scope::{Context, Named, Scope, flatten, name_of};
 use crate::promotion::result_type;
 
 /// Calls the graph at one position on the positional arguments in a range. Keywords are hints.
@@ -30,6 +30,29 @@ fn inline_in<'b>(
         .filter(|position| operands.contains(position) && site.inputs[*position].0.is_empty());
     let operands = positions.map(|position| site.values(position)).collect::<Result<Vec<_>>>()?;
     Scope::new(site.scope.builder, context, site.graph(graph)?).run(operands.concat())
+}
+
+/// The graph is traced on one rank's shards, which are the whole tensors unless their sizes differ.
+pub fn local_map<'b>(site: &Site<'_, 'b>) -> Result<Vec<Named<'b>>> {
+    let graph = site.graph(0)?;
+    let operands = site.inputs[1..].iter().map(|(_, operand)| operand);
+    let outer = operands.chain(site.outputs.iter().copied());
+    for (whole, shard) in
+        outer.zip(flatten(&graph.inputs).into_iter().chain(flatten(&graph.outputs)))
+    {
+        let shard = name_of(shard).and_then(|name| graph.tensors.get(name));
+        if let Some((whole, shard)) = site.scope.recorded(whole).zip(shard)
+            && whole.layout.shape != shard.layout.shape
+        {
+            return Err(format!(
+                "local_map works on a shard {:?} of a tensor {:?}; export the model with \
+                 replicated tensors, or on one rank",
+                shard.layout.shape, whole.layout.shape
+            )
+            .into());
+        }
+    }
+    inline(site, 0, 1..)
 }
 
 /// The recorded dtypes say which casts took place, so the region's own settings are not needed.
