@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
+from torch.amp.autocast_mode import _enter_autocast
 from torch.export import ExportedProgram
 from torch.fx import Graph, GraphModule, Node
 from torch.utils import _pytree
@@ -88,9 +89,10 @@ def _rewritten(module: GraphModule) -> GraphModule:
     result = GraphModule(attributes, graph)
     result.meta = dict(module.meta)
     for applies, rewrite in _REWRITES:
-        for node in [node for node in graph.nodes if applies(node)]:
-            with graph.inserting_before(node):
-                rewrite(node)
+        for node in list(graph.nodes):
+            if not node._erased and applies(node):
+                with graph.inserting_before(node):
+                    rewrite(node)
     for node in graph.find_nodes(op="get_attr"):
         if not node.users:
             graph.erase_node(node)
@@ -108,8 +110,46 @@ def _replace(node: Node, replacement: Any) -> None:
     node.graph.erase_node(node)
 
 
+def _starts_autocast(node: Node) -> bool:
+    """Export leaves these markers around a region that holds a higher-order operator."""
+    return node.target is _enter_autocast
+
+
+def _wrap_region(start: Node) -> None:
+    (end,) = start.users
+    graph, nodes = start.graph, list(start.graph.nodes)
+    region = nodes[nodes.index(start) + 1 : nodes.index(end)]
+    inside = [node for node in region if node.op != "get_attr"]
+    members = set(inside)
+    read = dict.fromkeys(source for node in inside for source in node.all_input_nodes)
+    operands = [node for node in read if node not in members and node.op != "get_attr"]
+    attributes = [node for node in read if node.op == "get_attr"]
+    results = [node for node in inside if not members.issuperset(node.users)]
+
+    body, copies = Graph(), {}
+    for node in operands:
+        copies[node] = body.placeholder(node.name)
+        copies[node].meta["val"] = node.meta["val"]
+    for node in [*attributes, *inside]:
+        copies[node] = body.node_copy(node, copies.__getitem__)
+    body.output(tuple(copies[node] for node in results))
+    module = GraphModule({node.target: _attribute(node) for node in attributes}, body)
+    name = f"rushlight{start.name}"
+    setattr(graph.owning_module, name, _rewritten(module))
+
+    values = tuple(node.meta["val"] for node in results)
+    arguments = *start.args, graph.get_attr(name), *operands
+    call = _added(start, torch.ops.higher_order.wrap_with_autocast, values, *arguments)
+    for position, node in enumerate(results):
+        item = _added(node, operator.getitem, node.meta["val"], call, position)
+        node.replace_all_uses_with(item, delete_user_cb=lambda user: user not in members)
+        item.name = node.name
+    for node in [end, *reversed(inside), start]:
+        graph.erase_node(node)
+
+
 def _is_indexed_capture(node: Node) -> bool:
-    return _is_higher_order(node, "flat_apply") and node.args[2] == _MOD_INDEX
+    return _is_higher_order(node, "flat_apply") and node.args[2:3] == (_MOD_INDEX,)
 
 
 def _index_plainly(node: Node) -> None:
@@ -209,6 +249,7 @@ def _spread(node: Node) -> None:
 
 
 _REWRITES: list[tuple[Callable[[Node], bool], Callable[[Node], None]]] = [
+    (_starts_autocast, _wrap_region),
     (_is_indexed_capture, _index_plainly),
     (_is_capture_gradient, _scatter_plainly),
     (_is_inner_constant, _spell_out),

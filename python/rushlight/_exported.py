@@ -16,7 +16,7 @@ from torch.export import ExportedProgram
 from torch.utils import _pytree
 
 from rushlight import _encoding, _tensors
-from rushlight._errors import FileError, InputError, UnsupportedError
+from rushlight._errors import Error, FileError, InputError, UnsupportedError
 
 
 def saved(program: ExportedProgram) -> bytes:
@@ -51,10 +51,10 @@ def save(program: ExportedProgram, path: str) -> None:
 
 
 def _write(program: ExportedProgram, destination: Path | io.BytesIO) -> None:
-    program, extra_files = _encoding.encoded(program)
     try:
+        program, extra_files = _encoding.encoded(program)
         torch.export.save(program, destination, extra_files=extra_files or None)
-    except OSError:
+    except (Error, OSError):
         raise
     except Exception as error:
         raise UnsupportedError(f"torch.export.save cannot save the program: {error}") from error
