@@ -12,7 +12,7 @@ mod schedule;
 
 pub use arena::{Arena, Arguments, Frame, MOST_OUTPUTS, Place};
 pub use kernel::{Binding, Kernel, KernelError, Shape, Slot, View, ViewMut};
-pub use memory::{Allocation, Memory};
+pub use memory::{Allocation, Location, Memory, Remote};
 pub use registry::{Attributes, KernelSignature, PlannedKernel, Registry};
 pub use schedule::{Buffer, BufferId, Call, Operand, Schedule, Step};
 

@@ -44,6 +44,8 @@ pub struct Call {
     pub flops: Size,
     /// Bytes read from the attributes, for profiles.
     pub attribute_bytes: usize,
+    /// Whether someone else wrote the kernel.
+    pub is_external: bool,
 }
 
 #[derive(Clone)]
@@ -113,6 +115,7 @@ impl Call {
             fused: Vec::new(),
             flops: Size::ZERO,
             attribute_bytes: 0,
+            is_external: false,
         }
     }
 
@@ -123,7 +126,8 @@ impl Call {
         origin: &Origin,
     ) -> Call {
         let (attributes, scalars) = (call.attributes.clone(), call.scalars.clone());
-        Call { attributes, scalars, ..Call::new(call.kernel, (), inputs, results, origin) }
+        let plain = Call::new(call.kernel, (), inputs, results, origin);
+        Call { attributes, scalars, is_external: true, ..plain }
     }
 }
 

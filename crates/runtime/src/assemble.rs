@@ -3,9 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use rushlight_backend::{
-    self as backend, Allocation, Backend, Memory, Operand, Place, Registry, Slot,
-};
+use rushlight_backend::{self as backend, Allocation, Backend, Operand, Place, Registry, Slot};
 use rushlight_ir::{Module, Number, Origin, Size, Storage, Symbol};
 use rustc_hash::FxHashMap;
 
@@ -37,13 +35,14 @@ pub fn assemble(
         symbol_count: module.symbol_count,
         devices: backends.iter().map(|backend| backend.name().into()).collect(),
         memories: flat.buffers.iter().map(|buffer| buffer.memory).collect(),
+        device_memories: backends.iter().map(|backend| backend.memory()).collect(),
+        is_only_copied: only_copied(&mut flat, graph.inputs.len(), module.result_count),
     };
     let lives = lives(&mut flat);
     let mut assembler = Assembler {
         program,
         formulas: FxHashMap::default(),
         pools: BTreeMap::new(),
-        memories: backends.iter().map(|backend| backend.memory()).collect(),
         uploads: FxHashMap::default(),
     };
     for (buffer, life) in flat.buffers.iter().zip(lives) {
@@ -68,6 +67,19 @@ pub fn assemble(
     }
     positions.push(assembler.program.steps.len());
     Ok(assembler.finish(&positions))
+}
+
+fn only_copied(flat: &mut Flat, inputs: usize, results: usize) -> Vec<bool> {
+    let mut is_only_copied = vec![true; inputs + results];
+    for (step, _) in &mut flat.steps {
+        let copies = matches!(step, flatten::Step::Copy { .. });
+        step.for_each_buffer(|&mut buffer, _| match flat.buffers[buffer].home {
+            Home::Input(position) => is_only_copied[position] &= copies,
+            Home::Output(position) => is_only_copied[inputs + position] &= copies,
+            Home::Arena | Home::Constant(_) => {}
+        });
+    }
+    is_only_copied
 }
 
 /// For each buffer that is used, the first and last step at which its memory must be its own.
@@ -98,7 +110,6 @@ struct Assembler {
     formulas: FxHashMap<(usize, Size), usize>,
     /// The buffers of each segment in each backend's memory.
     pools: BTreeMap<(usize, usize), Vec<Life>>,
-    memories: Vec<Option<Arc<dyn Memory>>>,
     /// Constants that are on a device already.
     uploads: FxHashMap<(Storage, usize), Arc<Allocation>>,
 }
@@ -134,7 +145,7 @@ impl Assembler {
     }
 
     fn constant(&mut self, storage: &Storage, backend: usize) -> Result<Preset, String> {
-        let Some(memory) = &self.memories[backend] else {
+        let Some(memory) = &self.program.device_memories[backend] else {
             return Ok(Preset::Constant(storage.clone()));
         };
         let key = (storage.clone(), backend);
@@ -211,6 +222,7 @@ impl Assembler {
             fused,
             flops,
             attribute_bytes,
+            is_external,
         } = call;
         let planned = registry
             .plan(&operator, attributes, results.len())
@@ -242,6 +254,7 @@ impl Assembler {
         self.program.calls.push(Call {
             kernel,
             backend: pool.1,
+            is_external,
             inputs,
             outputs,
             scratch,
@@ -262,8 +275,9 @@ impl Assembler {
                 (life.first, life.last) = (positions[life.first], positions[life.last]);
             }
             let pool = Pool::new(self.new_region(), lives);
-            let remote = self.memories[backend].clone().map(Preset::RemotePool);
-            self.program.preset_regions.extend(remote.map(|remote| (pool.region, remote)));
+            if self.program.device_memories[backend].is_some() {
+                self.program.preset_regions.push((pool.region, Preset::RemotePool(backend)));
+            }
             self.program.segments[segment].pools.push(pool);
         }
         for step in &mut self.program.steps {

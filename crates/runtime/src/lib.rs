@@ -8,12 +8,14 @@
 mod assemble;
 mod bind;
 mod coalesce;
+mod execute;
 mod flatten;
 mod machine;
 mod outline;
 mod parameters;
 mod placement;
 mod program;
+mod remote;
 mod report;
 
 pub use machine::{Data, Fault, Given, Machine, Owned, Run};

@@ -1,15 +1,15 @@
-//! One caller's memory, and the loop that runs a program in it.
+//! One caller's memory, and how a call's arguments and results get there.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use rushlight_backend::{Arena, Frame, KernelError, Place};
-use rushlight_ir::{
-    AlignedBytes, Category, DType, Number, Origin, Parameter, ParameterKind, Size, layout,
-};
+use rushlight_backend::{Arena, Frame, KernelError, Place, Remote};
+use rushlight_ir::{AlignedBytes, DType, Number, Origin, Parameter, ParameterKind, Size, layout};
 
 use crate::bind::Bound;
-use crate::program::{Preset, Program, Step};
+use crate::parameters::Parameters;
+use crate::program::{Preset, Program};
+use crate::remote::{Devices, RemoteWriteBack};
 
 pub struct Machine {
     pub(crate) program: Arc<Program>,
@@ -22,6 +22,7 @@ pub struct Machine {
     pub(crate) times: Option<Vec<(Duration, usize)>>,
     pub(crate) bytes_copied: usize,
     interrupt: Option<Interrupt>,
+    pub(crate) devices: Devices,
 }
 
 /// Asked before each trip of a loop whether to stop.
@@ -44,11 +45,28 @@ impl Fault {
     pub(crate) fn memory(error: KernelError) -> Fault {
         Fault::Memory(error.0)
     }
+
+    /// A device reports late, so the message holds any origin.
+    pub(crate) fn of_device(message: String) -> Fault {
+        Fault::Model { message, origin: Origin::default() }
+    }
 }
 
 /// An argument. A tensor's bytes start at its first element, and hold all that its strides reach.
 pub enum Given<'a, 's> {
-    Tensor { dtype: DType, shape: &'s [usize], strides: &'s [usize], data: Data<'a> },
+    Tensor {
+        dtype: DType,
+        shape: &'s [usize],
+        strides: &'s [usize],
+        data: Data<'a>,
+    },
+    /// As `Tensor`, on a device.
+    Remote {
+        dtype: DType,
+        shape: &'s [usize],
+        strides: &'s [usize],
+        bytes: Remote<'a>,
+    },
     Scalar(Number),
 }
 
@@ -76,15 +94,17 @@ pub struct Owned {
 
 /// A call whose arguments are being given.
 pub struct Run<'a> {
-    program: &'a Program,
-    frame: Frame<'a>,
-    bound: &'a mut Bound,
+    pub(crate) program: &'a Program,
+    pub(crate) frame: Frame<'a>,
+    pub(crate) bound: &'a mut Bound,
     numbers: &'a mut [Number],
     is_given: &'a mut [bool],
-    times: Option<&'a mut [(Duration, usize)]>,
-    bytes_copied: &'a mut usize,
-    interrupt: Option<&'a mut Interrupt>,
+    pub(crate) times: Option<&'a mut [(Duration, usize)]>,
+    pub(crate) bytes_copied: &'a mut usize,
+    pub(crate) interrupt: Option<&'a mut Interrupt>,
     write_backs: Vec<WriteBack<'a>>,
+    pub(crate) devices: &'a mut Devices,
+    pub(crate) remote_write_backs: Vec<RemoteWriteBack<'a>>,
 }
 
 /// A strided input that the model writes to: its region, its sizes and strides, and its memory.
@@ -92,12 +112,14 @@ type WriteBack<'a> = (usize, [Vec<usize>; 2], &'a mut [u8]);
 
 impl Machine {
     pub fn new(program: Arc<Program>) -> Machine {
-        let mut arena = Arena::new(program.region_count);
+        let (mut arena, devices) = (Arena::new(program.region_count), Devices::new(&program));
         for (region, contents) in program.preset_regions.iter().cloned() {
             match contents {
                 Preset::Constant(storage) => arena.set_constant(region, storage),
                 Preset::RemoteConstant(allocation) => arena.set_remote_constant(region, allocation),
-                Preset::RemotePool(memory) => arena.set_memory(region, memory),
+                Preset::RemotePool(backend) => {
+                    arena.set_memory(region, devices.queue(backend).clone())
+                }
             }
         }
         Machine {
@@ -108,6 +130,7 @@ impl Machine {
             times: None,
             bytes_copied: 0,
             interrupt: None,
+            devices,
             program,
         }
     }
@@ -134,6 +157,8 @@ impl Machine {
             bytes_copied: &mut self.bytes_copied,
             interrupt: self.interrupt.as_mut(),
             write_backs: Vec::new(),
+            devices: &mut self.devices,
+            remote_write_backs: Vec::new(),
         }
     }
 }
@@ -174,6 +199,9 @@ impl<'a> Run<'a> {
                     value.category().widest()
                 ))
             }
+            (ParameterKind::Scalar(_), Given::Remote { .. }) => {
+                refuse("is a tensor on a GPU, but it must be a scalar".into())
+            }
             (ParameterKind::Scalar(_), Given::Tensor { shape, .. }) => {
                 refuse(format!("has the shape {shape:?}, but it must be a scalar"))
             }
@@ -182,27 +210,17 @@ impl<'a> Run<'a> {
                 parameters.types[input]
             )),
             (&ParameterKind::Tensor(input), Given::Tensor { dtype, shape, strides, data }) => {
-                let ty = &parameters.types[input];
-                if dtype != ty.dtype {
-                    return refuse(format!("is {dtype}, but it must be {}", ty.dtype));
+                let is_writable = matches!(data, Data::Exclusive(_));
+                admit(parameters, input, (dtype, shape), is_writable, numbers).or_else(refuse)?;
+                self.lend(input, dtype, [shape, strides], data)
+            }
+            (&ParameterKind::Tensor(input), Given::Remote { dtype, shape, strides, bytes }) => {
+                admit(parameters, input, (dtype, shape), bytes.is_writable(), numbers)
+                    .or_else(refuse)?;
+                if !self.program.device().is_some_and(|memory| bytes.is_in(&**memory)) {
+                    return refuse("is on a GPU that the model was not loaded for".into());
                 }
-                if shape.len() != ty.rank() {
-                    return refuse(format!(
-                        "has the shape {shape:?}, but it must have {} axes: {:?}",
-                        ty.rank(),
-                        ty.shape
-                    ));
-                }
-                numbers
-                    .iter_mut()
-                    .zip(shape)
-                    .for_each(|(number, &size)| *number = Number::Int(size as i64));
-                match data {
-                    Data::Shared(_) if parameters.written[input] => {
-                        refuse("is written to by the model, so it must be passed as mutable".into())
-                    }
-                    data => self.lend(input, dtype, [shape, strides], data),
-                }
+                self.lend_remote(input, dtype, [shape, strides], bytes)
             }
         }
     }
@@ -256,7 +274,10 @@ impl<'a> Run<'a> {
         for (region, result) in (first_region..).zip(&mut *results) {
             self.frame.swap(region, &mut owned(result).bytes);
         }
-        let outcome = self.bind_parameters().and_then(|()| self.execute());
+        let outcome = match self.bind_parameters() {
+            Ok(()) if self.devices.is_any() => self.execute_with_devices(),
+            bound => bound.and_then(|()| self.execute()),
+        };
         for ((region, result), ty) in (first_region..).zip(results).zip(&program.results) {
             let result = owned(result);
             self.frame.swap(region, &mut result.bytes);
@@ -276,7 +297,7 @@ impl<'a> Run<'a> {
         outcome
     }
 
-    fn size(&self, size: &Size) -> i64 {
+    pub(crate) fn size(&self, size: &Size) -> i64 {
         size.evaluate(&self.bound.symbols[..])
             .expect("a result's sizes were evaluated when it was computed")
     }
@@ -307,70 +328,32 @@ impl<'a> Run<'a> {
         }
         parameters.bind(self.numbers, &mut self.bound.symbols).map_err(Fault::Input)
     }
+}
 
-    fn execute(&mut self) -> Result<(), Fault> {
-        let (program, mut next) = (self.program, 0);
-        while let Some(step) = program.steps.get(next) {
-            let started = self.times.is_some().then(Instant::now);
-            let jump = self.step(step)?;
-            if let Some((times, started)) = self.times.as_mut().zip(started) {
-                times[next] = (times[next].0 + started.elapsed(), times[next].1 + 1);
-            }
-            if jump.is_some_and(|target| target <= next)
-                && self.interrupt.as_mut().is_some_and(|should_stop| should_stop())
-            {
-                let message = "the run was interrupted".into();
-                return Err(Fault::Model { message, origin: Origin::default() });
-            }
-            next = jump.unwrap_or(next + 1);
-        }
-        Ok(())
+/// Checks a tensor against the graph input at `input`, and notes its sizes. An error completes a
+/// sentence that starts with its name.
+#[inline]
+fn admit(
+    parameters: &Parameters,
+    input: usize,
+    (dtype, shape): (DType, &[usize]),
+    is_writable: bool,
+    numbers: &mut [Number],
+) -> Result<(), String> {
+    let ty = &parameters.types[input];
+    if dtype != ty.dtype {
+        return Err(format!("is {dtype}, but it must be {}", ty.dtype));
     }
-
-    /// Gives the position of the next step, if that is not the one after this.
-    #[inline]
-    fn step(&mut self, step: &Step) -> Result<Option<usize>, Fault> {
-        let tables = &self.bound.tables;
-        match *step {
-            Step::Call(index) => {
-                let call = &self.program.calls[index];
-                let outcome = self.frame.run(
-                    &*call.kernel,
-                    call.binding(tables),
-                    &call.scratch,
-                    &tables.places,
-                );
-                outcome.map_err(|error| call.fault(error))?;
-            }
-            Step::Bind(segment) => self.bound.bind(self.program, segment, &mut self.frame)?,
-            Step::Copy { from, to } => {
-                let length = tables.lengths[from];
-                let outcome = self.frame.copy(tables.places[from], tables.places[to], length);
-                outcome.map_err(|error| Fault::Model {
-                    message: error.0,
-                    origin: Origin::default(),
-                })?;
-                *self.bytes_copied += length;
-            }
-            Step::Item { buffer, ref symbol, ref origin } => {
-                let value =
-                    Number::read(symbol.category(), self.frame.bytes(tables.places[buffer]));
-                if symbol.category() == Category::Integer
-                    && value.as_int().is_some_and(|value| !symbol.range().contains(&value))
-                {
-                    let message = format!("a count is {value}, outside {:?}", symbol.range());
-                    return Err(Fault::Model { message, origin: origin.clone() });
-                }
-                self.bound.symbols[symbol.index()] = Some(value);
-            }
-            Step::Define { ref symbol, ref value } => {
-                self.bound.symbols[symbol.index()] = Some(self.size(value).into())
-            }
-            Step::Jump(target) => return Ok(Some(target)),
-            Step::JumpUnless { buffer, target } => {
-                return Ok((self.frame.bytes(tables.places[buffer])[0] == 0).then_some(target));
-            }
-        }
-        Ok(None)
+    if shape.len() != ty.rank() {
+        let rank = ty.rank();
+        return Err(format!(
+            "has the shape {shape:?}, but it must have {rank} axes: {:?}",
+            ty.shape
+        ));
     }
+    if parameters.written[input] && !is_writable {
+        return Err("is written to by the model, so it must be passed as mutable".into());
+    }
+    numbers.iter_mut().zip(shape).for_each(|(number, &size)| *number = Number::Int(size as i64));
+    Ok(())
 }

@@ -29,6 +29,10 @@ pub struct Program {
     pub(crate) devices: Vec<String>,
     /// For each buffer, the backend in whose memory it is.
     pub(crate) memories: Vec<usize>,
+    /// For each backend, its memory, unless that is the host's.
+    pub(crate) device_memories: Vec<Option<Arc<dyn Memory>>>,
+    /// For each input and result, whether only copies touch it, so that it may lie anywhere.
+    pub(crate) is_only_copied: Vec<bool>,
 }
 
 /// What a region holds, unless that is a machine's own bytes on the host.
@@ -37,7 +41,8 @@ pub(crate) enum Preset {
     Constant(Storage),
     /// It was uploaded once, for all machines.
     RemoteConstant(Arc<Allocation>),
-    RemotePool(Arc<dyn Memory>),
+    /// In the memory of the backend at this position.
+    RemotePool(usize),
 }
 
 pub(crate) enum Step {
@@ -54,6 +59,7 @@ pub(crate) enum Step {
 pub(crate) struct Call {
     pub kernel: Arc<dyn Kernel>,
     pub backend: usize,
+    pub is_external: bool,
     pub inputs: Vec<Slot>,
     pub outputs: Vec<Slot>,
     pub scratch: Vec<usize>,
@@ -112,6 +118,17 @@ impl Program {
 
     pub fn result_types(&self) -> &[Type] {
         &self.results
+    }
+
+    /// The memory in which inputs, results and state may stay, if there is one.
+    pub fn device(&self) -> Option<&Arc<dyn Memory>> {
+        self.device_memories[0].as_ref().filter(|memory| memory.location().is_some())
+    }
+
+    /// As [`Program::device`], if no step needs the graph input at `position` on the host.
+    #[inline]
+    pub fn device_for_state(&self, position: usize) -> Option<&Arc<dyn Memory>> {
+        self.device().filter(|_| self.is_only_copied[position])
     }
 }
 

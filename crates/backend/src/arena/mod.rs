@@ -3,16 +3,19 @@
 //! Every step's operands are checked to lie inside their regions, and what it writes to overlap
 //! nothing else that it sees. Soundness therefore does not depend on the memory plan.
 
+mod arguments;
+
 use std::any::Any;
 use std::cell::Cell;
 use std::ops::Range;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use bytemuck::Pod;
-use rushlight_ir::{AlignedBytes, Number, Storage};
+use rushlight_ir::{AlignedBytes, Storage};
 
-use crate::{Allocation, Binding, Kernel, KernelError, Memory, Slot, View, ViewMut};
+pub use arguments::Arguments;
+
+use crate::{Allocation, Binding, Kernel, KernelError, Memory, Remote};
 
 /// The most outputs and scratch buffers that one step can have.
 pub const MOST_OUTPUTS: usize = u64::BITS as usize;
@@ -133,6 +136,7 @@ impl Arena {
     pub fn enter(&mut self) -> Frame<'_> {
         for region in self.lent.drain(..) {
             self.regions[region].point_at_owned();
+            self.regions[region].remote = None;
         }
         Frame { arena: self }
     }
@@ -154,6 +158,33 @@ impl<'a> Frame<'a> {
     pub fn lend_mut(&mut self, region: usize, bytes: &'a mut [u8]) {
         self.arena.lent.push(region);
         self.arena.regions[region].point_at(bytes.into(), true);
+    }
+
+    /// Only copies may touch the region, which must be one on the host otherwise.
+    pub fn lend_remote(&mut self, region: usize, memory: Arc<dyn Memory>, bytes: Remote<'a>) {
+        assert!(bytes.is_in(&*memory), "a loan is on another device");
+        let Remote { address, length, is_writable, .. } = bytes;
+        self.arena.lent.push(region);
+        let region = &mut self.arena.regions[region];
+        region.point_at(NonNull::from(&[][..]), is_writable);
+        region.remote = Some(Allocation { memory, address, length, is_owned: false }.into());
+    }
+
+    /// Has a region of the host's take its bytes from a queue, until [`Frame::take_remote`].
+    pub fn move_to(&mut self, region: usize, queue: Arc<dyn Memory>) {
+        self.arena.lent.push(region);
+        self.arena.set_memory(region, queue);
+    }
+
+    /// The bytes of such a region, which go back to `memory` and no longer need the queue.
+    pub fn take_remote(&mut self, region: usize, memory: Arc<dyn Memory>) -> Option<Allocation> {
+        let mut own = Arc::into_inner(self.arena.regions[region].remote.take()?)?;
+        assert!(
+            own.is_owned && own.memory.location() == memory.location(),
+            "it is not ours to give"
+        );
+        own.memory = memory;
+        Some(own)
     }
 
     /// Exchanges a region's own memory for the caller's.
@@ -277,108 +308,4 @@ fn resize_remote(remote: &mut Arc<Allocation>, length: usize) -> Result<(), Kern
         *remote = Allocation::new(memory, length)?.into();
     }
     Ok(())
-}
-
-/// What a kernel is called with.
-pub struct Arguments<'a> {
-    binding: Binding<'a>,
-    scratch: &'a [usize],
-    places: &'a [Place],
-    arena: &'a Arena,
-    /// One bit for each output and scratch buffer that has been handed out.
-    taken: Cell<u64>,
-}
-
-impl<'a> Arguments<'a> {
-    #[inline]
-    pub fn binding(&self) -> &Binding<'a> {
-        &self.binding
-    }
-
-    #[inline]
-    pub fn input_count(&self) -> usize {
-        self.binding.inputs.len()
-    }
-
-    #[inline]
-    pub fn scalar(&self, index: usize) -> Number {
-        self.binding.scalars[index]
-    }
-
-    #[inline]
-    pub fn input(&self, index: usize) -> View<'a> {
-        let slot = &self.binding.inputs[index];
-        // SAFETY: the frame is borrowed for `'a`, and no output or scratch buffer overlaps an input.
-        let bytes = unsafe { self.locate(slot.buffer, self.offset(slot)).as_ref() };
-        View { shape: self.binding.shape(slot), bytes }
-    }
-
-    /// Each output can be had once.
-    #[inline]
-    pub fn output(&self, index: usize) -> ViewMut<'a> {
-        let slot = &self.binding.outputs[index];
-        ViewMut {
-            shape: self.binding.shape(slot),
-            bytes: self.take(index, slot.buffer, self.offset(slot)),
-        }
-    }
-
-    /// Each scratch buffer can be had once. It starts on a cache line.
-    #[inline]
-    pub fn scratch<T: Pod>(&self, index: usize) -> &'a mut [T] {
-        let bytes = self.take(self.binding.outputs.len() + index, self.scratch[index], 0);
-        let whole = bytes.len() - bytes.len() % size_of::<T>();
-        if whole == 0 { &mut [] } else { bytemuck::cast_slice_mut(&mut bytes[..whole]) }
-    }
-
-    /// Where an operand's first element is on its device. `None` if it is on the host.
-    #[inline]
-    pub fn address(&self, slot: &Slot) -> Option<usize> {
-        let place = self.places[slot.buffer];
-        let place = Place { start: place.start.saturating_add(self.offset(slot)), ..place };
-        Some(self.arena.regions[place.region].addresses(&place)?.1.start)
-    }
-
-    /// As [`Arguments::address`], for all of a scratch buffer.
-    pub fn scratch_addresses(&self, index: usize) -> Option<Range<usize>> {
-        let place = self.places[self.scratch[index]];
-        Some(self.arena.regions[place.region].addresses(&place)?.1)
-    }
-
-    /// Carries results whose sizes depend on data to the step that has room for them.
-    pub fn handover(&self) -> &Cell<Option<Box<dyn Any + Send>>> {
-        &self.arena.handover
-    }
-
-    /// The next number of the session's seeded sequence, from which to start a stream of draws.
-    pub fn random_key(&self) -> u64 {
-        const ODD_STEP: u64 = 0x9e37_79b9_7f4a_7c15;
-        self.arena.random_state.replace(self.arena.random_state.get().wrapping_add(ODD_STEP))
-    }
-
-    /// Where that sequence stands, to be saved or set.
-    pub fn random_state(&self) -> &Cell<u64> {
-        &self.arena.random_state
-    }
-
-    #[inline]
-    fn offset(&self, slot: &Slot) -> usize {
-        self.binding.words[slot.words].saturating_mul(slot.dtype.size())
-    }
-
-    #[inline]
-    fn locate(&self, buffer: usize, offset: usize) -> NonNull<[u8]> {
-        let place = self.places[buffer];
-        self.arena.regions[place.region]
-            .locate(&Place { start: place.start.saturating_add(offset), ..place })
-    }
-
-    #[inline]
-    fn take(&self, bit: usize, buffer: usize, offset: usize) -> &'a mut [u8] {
-        let taken = self.taken.replace(self.taken.get() | 1 << bit);
-        assert!(taken & 1 << bit == 0, "an output was asked for twice");
-        // SAFETY: `Frame::run` found this buffer writable and disjoint from all other operands, the
-        // frame is borrowed mutably for `'a`, and the bit shows that it is handed out only once.
-        unsafe { self.locate(buffer, offset).as_mut() }
-    }
 }
