@@ -1,0 +1,1 @@
+"""Checks of the CUDA backend, with a GPU and without one."""
