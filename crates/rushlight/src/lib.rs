@@ -19,6 +19,7 @@ pub mod custom;
 mod dtype;
 mod element;
 mod error;
+mod gpu;
 mod gradient;
 mod input;
 mod load;

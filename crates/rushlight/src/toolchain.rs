@@ -6,7 +6,7 @@ use rushlight_backend::{Backend, Registry};
 use rushlight_ir::Module;
 use rushlight_runtime::Program;
 
-use crate::{Error, Options, Result, custom, load};
+use crate::{Error, Options, Result, custom, gpu, load};
 
 /// A model keeps this, so that its gradients use the same kernels.
 #[derive(Clone)]
@@ -32,6 +32,11 @@ impl Toolchain {
                 rushlight_cpu::CpuBackend::from_environment(options.threads, options.winograd);
             Ok(Arc::new(cpu.map_err(Error::input)?))
         };
+        if let Some(gpu) = gpu::backend(options).transpose()? {
+            let mut registry = library.install(gpu.name());
+            rushlight_cuda::register(&mut registry);
+            return Ok(Toolchain { extended: Some(registry.into()), backends: vec![gpu, cpu()?] });
+        }
         let backends = match (device, library.device(device)) {
             ("cpu", _) => vec![cpu()?],
             ("reference", _) => vec![Arc::new(rushlight_reference::Reference) as _],
@@ -39,7 +44,7 @@ impl Toolchain {
             (_, None) => {
                 let added = library.devices().iter().map(|own| format!(", `{}`", own.name()));
                 return Err(Error::input(format!(
-                    "there is no device `{device}`; there are `cpu`{} and `reference`",
+                    "there is no device `{device}`; there are `cpu`, `cuda`{} and `reference`",
                     String::from_iter(added)
                 )));
             }
