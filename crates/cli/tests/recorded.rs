@@ -1,6 +1,7 @@
 //! Replays the answers that `scripts/recorded` took from PyTorch, on every device.
 //!
 //! `RECORDED=FAMILY` or `RECORDED=FAMILY/CASE` keeps the cases whose names start that way.
+//! `RECORDED_DEVICE=cuda` replays them on that device alone.
 
 use std::fs::File;
 use std::io::Read;
@@ -203,6 +204,8 @@ impl Family {
 #[test]
 fn every_device_gives_the_recorded_answers() -> Result<()> {
     let prefix = std::env::var("RECORDED").unwrap_or_default();
+    let chosen = std::env::var("RECORDED_DEVICE").ok();
+    let devices = chosen.as_deref().map_or(DEVICES.to_vec(), |device| vec![device]);
     let (mut replayed, mut failures) = (0, Vec::new());
     for entry in Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/recorded").read_dir()? {
         let path = entry?.path();
@@ -210,7 +213,7 @@ fn every_device_gives_the_recorded_answers() -> Result<()> {
         for case in &family.cases {
             let name = case["name"].as_str().expect("a name");
             let label = format!("{}/{name}", path.file_stem().unwrap_or_default().display());
-            for device in DEVICES.into_iter().filter(|_| label.starts_with(&prefix)) {
+            for &device in devices.iter().filter(|_| label.starts_with(&prefix)) {
                 replayed += 1;
                 let outcome = catch_unwind(AssertUnwindSafe(|| family.replay(case, name, device)));
                 if let Err(error) = outcome.unwrap_or_else(|_| Err(anyhow!("it panicked"))) {
