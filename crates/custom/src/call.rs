@@ -251,6 +251,11 @@ impl<'a> Call<'a> {
         Ok(data.scratch(0))
     }
 
+    /// The device that its tensors are on, if DLPack has a number for it.
+    pub fn location(&self) -> Option<rushlight_backend::Location> {
+        self.data?.scratch_memory(0)?.location()
+    }
+
     /// As [`Call::scratch`], on a device.
     pub fn scratch_addresses(&self) -> Option<std::ops::Range<usize>> {
         self.data?.scratch_addresses(0)

@@ -98,7 +98,11 @@ impl<'c> Context<'c> {
                 unsafe { self.outputs[index].get().assume_init() }
             }
         };
-        Ok(tensor_at(data, operand.shape, is_on_device))
+        let mut tensor = tensor_at(data, operand.shape, is_on_device);
+        if let Some((device_type, device_id)) = is_on_device.then(|| call.location()).flatten() {
+            tensor.device = DLDevice { device_type, device_id };
+        }
+        Ok(tensor)
     }
 
     #[inline]
