@@ -5,6 +5,7 @@ result = model(input_ids=ids, attention_mask=mask)
 """
 
 from rushlight._compare import Departure, Report, compare
+from rushlight._devices import Device, device, devices
 from rushlight._errors import (
     Error,
     FileError,
@@ -26,6 +27,7 @@ __all__ = [
     "AbstractContext",
     "BackwardContext",
     "Departure",
+    "Device",
     "Error",
     "FileError",
     "Gradient",
@@ -45,6 +47,8 @@ __all__ = [
     "UnsupportedError",
     "adopt",
     "compare",
+    "device",
+    "devices",
     "load",
     "save",
 ]

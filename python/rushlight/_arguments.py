@@ -39,7 +39,7 @@ class Leaf:
         if self.kind == "tensor":
             if type(value) is not ndarray:
                 inputs.has_torch |= _tensors.is_torch(value)
-                value = _tensors.lend(value, self.path, self.is_written)
+                value = _tensors.lend(value, self.path, self.is_written, is_input=True)
             inputs.append(value)
         elif self.kind == "scalar":
             inputs.append(self._scalar(value))

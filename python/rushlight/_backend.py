@@ -18,7 +18,7 @@ from torch.fx import Graph, GraphModule, Node
 from rushlight._errors import InputError, UnsupportedError
 from rushlight._model import Model, load
 
-_OPTIONS = ("device", "freezing", "threads", "winograd")
+_OPTIONS = ("device", "freezing", "tf32_convolution", "tf32_matmul", "threads", "winograd")
 
 
 def backend(

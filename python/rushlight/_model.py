@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 from rushlight import _native, _results, _tensors
 from rushlight._arguments import Arguments
+from rushlight._devices import TF32, search_packages
 from rushlight._errors import Error, InputError
 from rushlight._gradients import Names, Tape, Trainer, graph_names, listed
 from rushlight._registry import Registry, replayed
@@ -61,7 +62,8 @@ class Session:
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Takes and gives what the original module does.
 
-        The results are torch tensors if any argument is one, and otherwise NumPy arrays.
+        The results are torch tensors if any argument is one, and otherwise NumPy arrays. If any
+        argument is on the model's GPU they stay there, as torch tensors or for `from_dlpack`.
         """
         return self._call(self._session, args, kwargs)
 
@@ -246,6 +248,8 @@ def _native_options(options: dict[str, Any]) -> _native.Options:
         "weights": weights,
         "registry": replayed(options["registry"]),
     }
+    if options["device"] != "cpu":
+        search_packages()
     return _native.Options(**lent)
 
 
@@ -267,6 +271,8 @@ def load(
     program: str | None = None,
     weights: Mapping[str, Any] | None = None,
     winograd: bool = True,
+    tf32_matmul: bool | None = None,
+    tf32_convolution: bool | None = None,
     registry: Registry | None = None,
 ) -> Model:
     """Compiles a model. Every operator that cannot run is named now.
@@ -275,13 +281,19 @@ def load(
         source: The path or the bytes of a file that `torch.export.save` wrote, or an
             `ExportedProgram`. A file stays mapped, so replace it only by renaming.
         threads: The most threads that one call uses. The default is one for each core.
-        device: `cpu`, a plugin's backend, or `reference` for the slow, plain evaluator.
+        device: `cpu`, `cuda`, `cuda:N`, a plugin's backend, or `reference` for the slow, plain
+            evaluator.
         program: Which program to load, from an archive that holds several.
         weights: Tensors that replace the saved weights of the same dotted names.
         winograd: Whether to multiply in faster ways that have a few times the rounding error.
+        tf32_matmul: Whether a GPU may round the float32 factors of matrix products to TF32. As in
+            PyTorch, by default it may not.
+        tf32_convolution: The same for convolutions, where by default it may.
         registry: The custom operators and backends that the model may use.
     """
     options = _options(threads, device, program, weights, winograd, registry)
+    switches = zip((tf32_matmul, tf32_convolution), options["tf32"], strict=True)
+    options["tf32"] = tuple(default if own is None else own for own, default in switches)
     saved, torch_spec = _saved(source)
     return Model(saved, options, torch_spec)
 
@@ -322,6 +334,7 @@ def _options(
         "program": program,
         "weights": dict(weights or {}),
         "winograd": winograd,
+        "tf32": TF32.get(),
         "registry": tuple(registry._steps) if registry else (),
     }
 

@@ -14,11 +14,36 @@ _Description: TypeAlias = tuple[str, str, list[tuple[str, str, bool, bool]], lis
 # A function, and whether it takes DLPack capsules.
 _Callback: TypeAlias = tuple[object, bool]
 
-__all__ = ["VERSION", "Model", "Options", "Registry", "Session", "Tape", "Trainer", "command"]
+__all__ = [
+    "VERSION",
+    "Device",
+    "Model",
+    "Options",
+    "Registry",
+    "Session",
+    "Tape",
+    "Trainer",
+    "command",
+]
 
 VERSION: str
 
 def command(arguments: Sequence[str]) -> int: ...
+
+@final
+class Device:
+    @staticmethod
+    def all() -> list[Device]: ...
+    @staticmethod
+    def named(name: str) -> Device: ...
+    @staticmethod
+    def warm_up() -> None: ...
+    @staticmethod
+    def search_packages(folders: Sequence[str]) -> None: ...
+    def summary(self) -> tuple[str, str, int | None]: ...
+    def has(self, capability: str) -> bool: ...
+    def capabilities(self) -> list[tuple[str, bool]]: ...
+    def versions(self) -> dict[str, tuple[int, int]]: ...
 
 @final
 class Options:
@@ -28,6 +53,7 @@ class Options:
         device: str,
         program: str | None,
         winograd: bool,
+        tf32: tuple[bool, bool],
         weights: Sequence[tuple[str, object]],
         registry: Registry,
     ) -> Options: ...

@@ -72,6 +72,10 @@ impl Remote<'_> {
         Remote { location: Some(location), address, length, is_writable, borrow: PhantomData }
     }
 
+    pub fn length(&self) -> usize {
+        self.length
+    }
+
     pub fn is_writable(&self) -> bool {
         self.is_writable
     }

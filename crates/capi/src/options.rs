@@ -60,7 +60,18 @@ pub extern "C" fn rushlight_options_set_winograd(
     change(options, |options| Ok(options.winograd(winograd)))
 }
 
-/// Where to run: "cpu", the default; "reference", the slow and plain evaluator; or a plugin's backend.
+/// Whether a GPU may round float32 factors to TF32. The defaults are false and true, as in PyTorch.
+#[unsafe(no_mangle)]
+pub extern "C" fn rushlight_options_set_tf32(
+    options: Option<&mut RushlightOptions>,
+    matmul: bool,
+    convolution: bool,
+) -> RushlightStatus {
+    change(options, |options| Ok(options.tf32_matmul(matmul).tf32_convolution(convolution)))
+}
+
+/// Where to run: "cpu", the default; "cuda" or "cuda:N"; "reference", the slow and plain evaluator; or
+/// a plugin's backend.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn rushlight_options_set_device(
     options: Option<&mut RushlightOptions>,

@@ -4,6 +4,7 @@ use std::ffi::c_char;
 use std::mem::MaybeUninit;
 use std::ops::Range;
 
+use rushlight::unstable::RemoteTensor;
 use rushlight::{Model, Outputs, Port, Result, Session, Tensor, unstable};
 use rushlight_foreign::dlpack::{self, DLTensor, Extents};
 use rushlight_foreign::{Argument, refuse_input};
@@ -33,6 +34,8 @@ pub struct RushlightSession {
     outputs: Outputs,
     /// Takes the place of `outputs` when a run reads those.
     spare_outputs: Outputs,
+    /// Takes the place of `outputs` after a run with an input on a GPU.
+    remote_outputs: Option<Vec<RemoteTensor>>,
     extents: Vec<Extents>,
     has_run: bool,
     last_state: Option<(Tensor, Extents)>,
@@ -46,6 +49,7 @@ impl RushlightSession {
             arguments: Vec::new(),
             outputs: Outputs::new(),
             spare_outputs: Outputs::new(),
+            remote_outputs: None,
             extents: vec![Extents::default(); model.outputs().len()],
             has_run: false,
             last_state: None,
@@ -139,15 +143,20 @@ pub unsafe extern "C" fn rushlight_session_run(
         if own.outputs.iter().any(is_passed_back) {
             std::mem::swap(&mut own.outputs, &mut own.spare_outputs);
         }
+        let is_on_gpu = own.arguments.iter().any(Argument::is_on_gpu);
         let inputs = rushlight_foreign::inputs(&mut own.arguments, ports)?;
-        own.session.run_into(inputs, &mut own.outputs)?;
+        own.remote_outputs = match is_on_gpu {
+            true => Some(unstable::run_on_gpu(&mut own.session, inputs)?),
+            false => own.session.run_into(inputs, &mut own.outputs).map(|()| None)?,
+        };
         own.has_run = true;
         Ok(())
     })
 }
 
 /// Describes an output of the last run: row-major, with a scalar as a 0-d tensor. It belongs to the
-/// session, and lasts until the next run returns, so it may be an input of that run.
+/// session, and lasts until the next run returns, so it may be an input of that run. It is on the GPU
+/// if any input was.
 #[unsafe(no_mangle)]
 pub extern "C" fn rushlight_session_output(
     session: Option<&mut RushlightSession>,
@@ -160,8 +169,13 @@ pub extern "C" fn rushlight_session_output(
         if !own.has_run {
             return Err(unstable::input_error("there are no outputs until a run succeeds"));
         }
-        let output = &mut unstable::tensors_mut(&mut own.outputs)[position];
-        out.write(dlpack::describing(output, &mut own.extents[position]));
+        let extents = &mut own.extents[position];
+        out.write(match &own.remote_outputs {
+            Some(outputs) => dlpack::describing_remote(&outputs[position], extents),
+            None => {
+                dlpack::describing(&mut unstable::tensors_mut(&mut own.outputs)[position], extents)
+            }
+        });
         Ok(())
     })
 }

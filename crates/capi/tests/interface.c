@@ -157,6 +157,7 @@ static void options_reach_the_model(void) {
   SUCCEEDS(rushlight_options_new(&options));
   SUCCEEDS(rushlight_options_set_threads(options, 1));
   SUCCEEDS(rushlight_options_set_winograd(options, false));
+  SUCCEEDS(rushlight_options_set_tf32(options, false, false));
   SUCCEEDS(rushlight_options_set_device(options, "reference"));
   SUCCEEDS(rushlight_options_set_weight(options, "layer.bias", &weight));
   RushlightSession *session = session_of("affine.pt2", options);

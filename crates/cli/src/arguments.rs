@@ -87,6 +87,12 @@ pub enum Command {
         "conform --plugin libabacus.so --device abacus model.pt2",
     ))]
     Conform(Conform),
+    /// List the CPU and the GPUs, with what each supports
+    #[command(after_help = examples!(
+        "devices",
+        "devices --json",
+    ))]
+    Devices,
     /// Print a script that completes commands and flags in a shell
     #[command(after_help = examples!(
         "completions bash > ~/.local/share/bash-completion/completions/rushlight",
@@ -116,7 +122,7 @@ pub struct ModelFlags {
     /// Threads to compute with [default: one per core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
-    /// cpu, a plugin's backend, or reference for the slow, plain evaluator
+    /// cpu, cuda, cuda:N, a plugin's backend, or reference for the slow, plain evaluator
     #[arg(long, default_value = "cpu")]
     device: String,
     #[command(flatten)]
@@ -130,6 +136,12 @@ pub struct ModelFlags {
     /// Multiply the plain way: slower, with a few times less rounding error
     #[arg(long)]
     no_winograd: bool,
+    /// Let a GPU round the float32 factors of matrix products to TF32
+    #[arg(long)]
+    tf32_matmul: bool,
+    /// Keep a GPU from rounding the float32 factors of convolutions to TF32
+    #[arg(long)]
+    no_tf32_convolution: bool,
     /// Seed for random operators
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
@@ -138,6 +150,7 @@ pub struct ModelFlags {
 impl ModelFlags {
     pub fn options(&self) -> Result<Options> {
         let mut options = self.plugins.options().device(&self.device).winograd(!self.no_winograd);
+        options = options.tf32_matmul(self.tf32_matmul).tf32_convolution(!self.no_tf32_convolution);
         if let Some(threads) = self.threads {
             options = options.threads(threads.into());
         }

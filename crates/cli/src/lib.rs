@@ -40,6 +40,7 @@ pub fn command(words: Vec<OsString>) -> u8 {
             commands::gen_backend::gen_backend(flags, arguments.json, out)
         }
         Command::Conform(flags) => commands::conform::conform(flags, arguments.json, out),
+        Command::Devices => commands::devices::devices(arguments.json, out),
         Command::Completions { shell } => commands::completions::completions(*shell, out),
     };
     match outcome {

@@ -57,6 +57,12 @@ fn require_own_memory(position: usize, arguments: &[Argument], ports: &[Port]) -
 }
 
 impl Argument {
+    /// A run's results stay on the GPU if any of its arguments is there.
+    #[inline]
+    pub fn is_on_gpu(&self) -> bool {
+        matches!(self, Argument::Tensor(loan) if loan.is_on_gpu())
+    }
+
     pub fn overlaps(&self, addresses: &Range<usize>) -> bool {
         let Argument::Tensor(loan) = self else { return false };
         let own = loan.addresses();
@@ -69,17 +75,13 @@ impl Argument {
     #[inline]
     unsafe fn input(&mut self, port: &Port) -> Result<Input<'_>> {
         Ok(match self {
-            Argument::Tensor(loan) => match port.is_written() {
-                true => {
-                    let refuse = |error| refuse_input(port, format!("is written to, but {error}"));
-                    // SAFETY: the caller vouches for it.
-                    unsafe { loan.view_mut() }.map_err(refuse)?.into()
-                }
-                false => {
-                    let refuse = |error| refuse_input(port, format!("cannot be read: {error}"));
-                    loan.view().map_err(refuse)?.into()
-                }
-            },
+            Argument::Tensor(loan) => {
+                let fault =
+                    if port.is_written() { "is written to, but" } else { "cannot be read:" };
+                let refuse = |error| refuse_input(port, format!("{fault} {error}"));
+                // SAFETY: the caller vouches for it.
+                unsafe { loan.input(port.is_written()) }.map_err(refuse)?
+            }
             Argument::Bool(value) => (*value).into(),
             Argument::Int(value) => (*value).into(),
             Argument::Float(value) => (*value).into(),

@@ -2,6 +2,7 @@
 
 use std::ffi::c_void;
 
+use rushlight::unstable::{DLPACK_CUDA, Location, RemoteTensor};
 use rushlight::{DType, Tensor, unstable};
 use rushlight_ir::MAX_RANK;
 use rushlight_plugin::DTYPES;
@@ -42,16 +43,33 @@ pub struct Extents {
 
 /// The result points into both arguments.
 pub fn describing(tensor: &mut Tensor, extents: &mut Extents) -> DLTensor {
+    let data = unstable::bytes_mut(tensor).as_mut_ptr().cast();
+    row_major(data, (CPU, 0), tensor.dtype(), tensor.shape(), extents)
+}
+
+/// As [`describing`].
+pub fn describing_remote(tensor: &RemoteTensor, extents: &mut Extents) -> DLTensor {
+    let data = std::ptr::without_provenance_mut(tensor.address());
+    row_major(data, tensor.location, tensor.dtype, &tensor.shape, extents)
+}
+
+fn row_major(
+    data: *mut c_void,
+    (device_type, device_id): Location,
+    dtype: DType,
+    shape: &[usize],
+    extents: &mut Extents,
+) -> DLTensor {
     let mut stride = 1i64;
-    for (axis, &size) in tensor.shape().iter().enumerate().rev() {
+    for (axis, &size) in shape.iter().enumerate().rev() {
         (extents.shape[axis], extents.strides[axis]) = (size as i64, stride);
         stride = stride.saturating_mul(size.max(1) as i64);
     }
     DLTensor {
-        data: unstable::bytes_mut(tensor).as_mut_ptr().cast(),
-        device: DLDevice { device_type: CPU, device_id: 0 },
-        ndim: tensor.shape().len() as i32,
-        dtype: data_type(tensor.dtype()),
+        data,
+        device: DLDevice { device_type, device_id },
+        ndim: shape.len() as i32,
+        dtype: data_type(dtype),
         shape: extents.shape.as_mut_ptr(),
         strides: extents.strides.as_mut_ptr(),
         byte_offset: 0,
@@ -66,9 +84,10 @@ pub fn describing(tensor: &mut Tensor, extents: &mut Extents) -> DLTensor {
 /// be as [`Loan::new`] requires.
 pub unsafe fn loan(tensor: &DLTensor, is_writable: bool) -> Result<Loan, String> {
     let DLTensor { data, device, ndim, dtype, shape, strides, byte_offset } = *tensor;
-    if device.device_type != CPU && !PINNED.contains(&device.device_type) {
+    let gpu = (device.device_type == DLPACK_CUDA).then_some((DLPACK_CUDA, device.device_id));
+    if gpu.is_none() && device.device_type != CPU && !PINNED.contains(&device.device_type) {
         let kind = device.device_type;
-        return Err(format!("is on a device of type {kind}, but it must be on the CPU"));
+        return Err(format!("is on a device of type {kind}, but it must be on the CPU or CUDA"));
     }
     let dtype = dtype
         .dtype()
@@ -94,5 +113,5 @@ pub unsafe fn loan(tensor: &DLTensor, is_writable: bool) -> Result<Loan, String>
     let offset = if data.is_null() { 0 } else { byte_offset as usize };
     let first = data.cast::<u8>().wrapping_add(offset);
     // SAFETY: the caller vouches for the elements.
-    unsafe { Loan::new(first, dtype, &sizes[..rank], &steps[..rank], is_writable) }
+    unsafe { Loan::at(gpu, first, dtype, &sizes[..rank], &steps[..rank], is_writable) }
 }

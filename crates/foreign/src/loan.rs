@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::slice;
 
-use rushlight::{DType, Result, Tensor, TensorView, TensorViewMut, unstable};
+use rushlight::unstable::{Location, Remote};
+use rushlight::{DType, Input, Result, Tensor, TensorView, TensorViewMut, unstable};
 use rushlight_ir::MAX_RANK;
 
 /// Elements in foreign memory, with any strides and any alignment.
@@ -19,6 +20,8 @@ pub struct Loan {
     is_writable: bool,
     /// Stands in for elements that no view can describe.
     copy: Option<Tensor>,
+    /// The GPU that holds the elements, unless the host does.
+    gpu: Option<Location>,
 }
 
 // SAFETY: whoever made the loan keeps its memory valid, whichever thread reads it.
@@ -39,6 +42,22 @@ impl Loan {
         steps: &[isize],
         is_writable: bool,
     ) -> Result<Loan, String> {
+        // SAFETY: the caller vouches for the elements.
+        unsafe { Loan::at(None, first, dtype, shape, steps, is_writable) }
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Loan::new`], in the memory of `gpu` if that is given.
+    #[inline]
+    pub(crate) unsafe fn at(
+        gpu: Option<Location>,
+        first: *mut u8,
+        dtype: DType,
+        shape: &[usize],
+        steps: &[isize],
+        is_writable: bool,
+    ) -> Result<Loan, String> {
         let (rank, width) = (shape.len(), dtype.size());
         if rank > MAX_RANK {
             return Err(format!("has {rank} axes, and the limit is {MAX_RANK}"));
@@ -52,6 +71,7 @@ impl Loan {
             length: 0,
             is_writable,
             copy: None,
+            gpu,
         };
         loan.shape[..rank].copy_from_slice(shape);
         if shape.contains(&0) {
@@ -75,6 +95,8 @@ impl Loan {
         }
         if is_plain {
             loan.length = span;
+        } else if gpu.is_some() {
+            return Err("is on a GPU, so it must be aligned and have no negative strides".into());
         } else {
             // SAFETY: the caller vouches for the elements.
             loan.copy = Some(unsafe { gather(first, dtype, shape, steps) }?);
@@ -88,6 +110,9 @@ impl Loan {
             return Ok(copy.view());
         }
         let bytes = match self.length {
+            _ if self.gpu.is_some() => {
+                return Err(unstable::input_error("only a run's inputs may be on a GPU"));
+            }
             0 => &[],
             // SAFETY: the elements lie in one allocation, and span these bytes.
             length => unsafe { slice::from_raw_parts(self.first, length) },
@@ -98,11 +123,38 @@ impl Loan {
 
     /// # Safety
     ///
-    /// While the view lives, nothing else may read the addresses of this loan.
-    pub(crate) unsafe fn view_mut(&mut self) -> Result<TensorViewMut<'_>> {
+    /// If it `is_written`, nothing else may read the addresses of this loan while the input lives.
+    #[inline]
+    pub(crate) unsafe fn input(&mut self, is_written: bool) -> Result<Input<'_>> {
+        match self.gpu {
+            _ if is_written && !self.is_writable => Err(unstable::input_error("it is read-only")),
+            Some(gpu) => {
+                // SAFETY: the elements span these bytes, and the caller vouches for the rest.
+                let bytes = unsafe { Remote::new(gpu, self.first.addr(), self.length, is_written) };
+                let rank = self.rank;
+                unstable::remote_input(
+                    bytes,
+                    self.dtype,
+                    &self.shape[..rank],
+                    &self.strides[..rank],
+                )
+            }
+            // SAFETY: it is writable and on the host, and the caller vouches for the rest.
+            None if is_written => unsafe { self.view_mut() }.map(Input::from),
+            None => self.view().map(Input::from),
+        }
+    }
+
+    pub(crate) fn is_on_gpu(&self) -> bool {
+        self.gpu.is_some()
+    }
+
+    /// # Safety
+    ///
+    /// The loan must be writable and on the host, and nothing else may read it while the view lives.
+    unsafe fn view_mut(&mut self) -> Result<TensorViewMut<'_>> {
         let refuse = |fault| Err(unstable::input_error(fault));
         let bytes = match self.length {
-            _ if !self.is_writable => return refuse("it is read-only"),
             _ if self.copy.is_some() => return refuse("it is misaligned or has negative strides"),
             0 => &mut [],
             // SAFETY: the elements span these bytes, which are writable and ours alone.

@@ -6,7 +6,7 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 use rushlight_foreign::Loan;
-use rushlight_foreign::dlpack::{self, DLManagedTensor, Extents};
+use rushlight_foreign::dlpack::{self, DLManagedTensor, DLTensor, Extents};
 
 use crate::results::Handed;
 
@@ -26,34 +26,44 @@ pub unsafe fn loan(capsule: &Bound<'_, PyCapsule>) -> Result<Loan, String> {
 
 /// A capsule that owns the result.
 pub fn owning(py: Python<'_>, result: Handed) -> PyResult<Bound<'_, PyAny>> {
-    let context = Box::into_raw(Box::new((result, Extents::default())));
+    holding(py, result, |result, extents| dlpack::describing(result.tensor(), extents))
+}
+
+/// A capsule that keeps `owner` for as long as its tensor is used.
+pub fn holding<T: Send>(
+    py: Python<'_>,
+    owner: T,
+    describe: impl FnOnce(&mut T, &mut Extents) -> DLTensor,
+) -> PyResult<Bound<'_, PyAny>> {
+    let context = Box::into_raw(Box::new((owner, Extents::default())));
     // SAFETY: nothing else has the pointer yet.
-    let (result, extents) = unsafe { &mut *context };
+    let (owner, extents) = unsafe { &mut *context };
     let managed = Box::into_raw(Box::new(DLManagedTensor {
-        dl_tensor: dlpack::describing(result.tensor(), extents),
+        dl_tensor: describe(owner, extents),
         manager_ctx: context.cast(),
-        deleter: Some(delete),
+        deleter: Some(delete::<T>),
     }));
     // SAFETY: the name is static. If no capsule is made, the tensor is still ours to free.
     unsafe {
-        let capsule = ffi::PyCapsule_New(managed.cast(), UNUSED.as_ptr(), Some(delete_if_unused));
-        Bound::from_owned_ptr_or_err(py, capsule).inspect_err(|_| delete(managed))
+        let capsule =
+            ffi::PyCapsule_New(managed.cast(), UNUSED.as_ptr(), Some(delete_if_unused::<T>));
+        Bound::from_owned_ptr_or_err(py, capsule).inspect_err(|_| delete::<T>(managed))
     }
 }
 
-unsafe extern "C" fn delete(managed: *mut DLManagedTensor) {
-    // SAFETY: `owning` made both boxes, and DLPack calls a deleter once.
+unsafe extern "C" fn delete<T>(managed: *mut DLManagedTensor) {
+    // SAFETY: `holding` made both boxes, and DLPack calls a deleter once.
     unsafe {
         let context = (*managed).manager_ctx;
-        drop((Box::from_raw(context.cast::<(Handed, Extents)>()), Box::from_raw(managed)));
+        drop((Box::from_raw(context.cast::<(T, Extents)>()), Box::from_raw(managed)));
     }
 }
 
-unsafe extern "C" fn delete_if_unused(capsule: *mut ffi::PyObject) {
-    // SAFETY: Python passes a capsule that `owning` made, which under this name still owns it.
+unsafe extern "C" fn delete_if_unused<T>(capsule: *mut ffi::PyObject) {
+    // SAFETY: Python passes a capsule that `holding` made, which under this name still owns it.
     unsafe {
         if ffi::PyCapsule_IsValid(capsule, UNUSED.as_ptr()) != 0 {
-            delete(ffi::PyCapsule_GetPointer(capsule, UNUSED.as_ptr()).cast());
+            delete::<T>(ffi::PyCapsule_GetPointer(capsule, UNUSED.as_ptr()).cast());
         }
     }
 }

@@ -2,11 +2,13 @@
 
 mod arrays;
 mod capsules;
+mod devices;
 mod errors;
 mod gradients;
 mod kernels;
 mod model;
 mod registry;
+mod remote;
 mod results;
 mod session;
 mod values;
@@ -17,6 +19,8 @@ mod _native {
 
     use pyo3::prelude::*;
 
+    #[pymodule_export]
+    use crate::devices::Device;
     #[pymodule_export]
     use crate::gradients::{Tape, Trainer};
     #[pymodule_export]

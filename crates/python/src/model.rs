@@ -24,6 +24,7 @@ impl Options {
         device: &str,
         program: Option<&str>,
         winograd: bool,
+        tf32: (bool, bool),
         weights: Vec<(String, Bound<'_, PyAny>)>,
         registry: &Registry,
     ) -> PyResult<Options> {
@@ -31,6 +32,8 @@ impl Options {
             .threads(threads)
             .device(device)
             .winograd(winograd)
+            .tf32_matmul(tf32.0)
+            .tf32_convolution(tf32.1)
             .registry(&registry.0);
         if let Some(program) = program {
             options = options.program(program);

@@ -4,9 +4,11 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use pyo3::prelude::*;
-use rushlight::unstable;
+use rushlight::unstable::{self, Leaf, RemoteTensor};
+use rushlight_foreign::Argument;
 
-use crate::errors::{InputError, detached};
+use crate::errors::{InputError, detached, raised};
+use crate::remote::GpuArray;
 use crate::results::{Handed, Results};
 use crate::{arrays, capsules, values};
 
@@ -67,6 +69,31 @@ impl Session {
             work(session, results)
         })
     }
+
+    /// Tensors stay on the GPU, and numbers come to the host.
+    #[cold]
+    fn run_on_gpu<'py>(
+        &self,
+        py: Python<'py>,
+        arguments: &mut [Argument],
+        as_capsules: bool,
+    ) -> PyResult<Vec<Bound<'py, PyAny>>> {
+        let results = self.in_turn(py, |session, _| {
+            unstable::run_on_gpu(
+                session,
+                rushlight_foreign::inputs(arguments, self.model.inputs())?,
+            )
+        })?;
+        let leaves = unstable::call(&self.model).outputs.iter();
+        let mut leaves = leaves.filter(|leaf| matches!(leaf, Leaf::Tensor | Leaf::Scalar));
+        let handed = |result: RemoteTensor| match leaves.next() {
+            Some(Leaf::Scalar) => {
+                wrapped(py, result.downloaded().map_err(raised)?.into(), as_capsules)
+            }
+            _ => Ok(Bound::new(py, GpuArray(result.into()))?.into_any()),
+        };
+        results.into_iter().map(handed).collect()
+    }
 }
 
 #[pymethods]
@@ -83,6 +110,9 @@ impl Session {
         }
         // SAFETY: `inputs` outlives the arguments.
         let mut arguments = unsafe { values::arguments(&inputs, ports) }?;
+        if arguments.iter().any(Argument::is_on_gpu) {
+            return self.run_on_gpu(py, &mut arguments, as_capsules);
+        }
         let results = self.in_turn(py, |session, results| {
             let inputs = rushlight_foreign::inputs(&mut arguments, ports)?;
             session.run_into(inputs, results.refilled())?;

@@ -121,14 +121,9 @@ impl Program {
     }
 
     /// The memory in which inputs, results and state may stay, if there is one.
-    pub fn device(&self) -> Option<&Arc<dyn Memory>> {
-        self.device_memories[0].as_ref().filter(|memory| memory.location().is_some())
-    }
-
-    /// As [`Program::device`], if no step needs the graph input at `position` on the host.
     #[inline]
-    pub fn device_for_state(&self, position: usize) -> Option<&Arc<dyn Memory>> {
-        self.device().filter(|_| self.is_only_copied[position])
+    pub(crate) fn device(&self) -> Option<&Arc<dyn Memory>> {
+        self.device_memories[0].as_ref().filter(|memory| memory.location().is_some())
     }
 }
 

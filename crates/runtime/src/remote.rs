@@ -55,7 +55,7 @@ impl Devices {
 }
 
 impl Machine {
-    /// Has runs leave their results on [`Program::device`], if there is one, until
+    /// Has runs leave their results on the device, if there is one, until
     /// [`Machine::take_device_results`]. The caller's tensors get only dtypes and shapes.
     pub fn keep_results_on_device(&mut self) {
         self.devices.results = self.program.device().map(|_| Vec::new());
@@ -67,7 +67,13 @@ impl Machine {
 }
 
 impl<'a> Run<'a> {
-    /// As [`Run::give_state`], where [`Program::device_for_state`] allows it.
+    /// Where the state that is the graph input at `position` should be, unless on the host.
+    #[inline]
+    pub fn device_for_state(&self, position: usize) -> Option<&'a Arc<dyn Memory>> {
+        self.program.device().filter(|_| self.program.is_only_copied[position])
+    }
+
+    /// As [`Run::give_state`], in that memory.
     pub fn give_remote_state(&mut self, position: usize, bytes: Remote<'a>) {
         self.frame.lend_remote(position, self.devices.queue(0).clone(), bytes);
     }
@@ -80,6 +86,8 @@ impl<'a> Run<'a> {
         bytes: Remote<'a>,
     ) -> Result<(), Fault> {
         let queue = self.devices.queue(0).clone();
+        // The caller's work on the tensor is waited for as another's kernel would be.
+        queue.in_turn(&mut || Ok(())).map_err(|error| Fault::of_device(error.0))?;
         if self.program.is_only_copied[region] && layout::is_contiguous(shape, strides) {
             self.frame.lend_remote(region, queue, bytes);
             return Ok(());

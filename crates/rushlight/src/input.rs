@@ -1,5 +1,6 @@
 //! The arguments of a run.
 
+use rushlight_backend::Remote;
 use rushlight_ir::Number;
 use rushlight_runtime::{Data, Fault, Given, Run};
 
@@ -15,6 +16,7 @@ pub struct Input<'a>(Form<'a>);
 #[allow(clippy::large_enum_variant)]
 enum Form<'a> {
     Tensor(Geometry, Data<'a>),
+    Remote(Geometry, Remote<'a>),
     Scalar(Number),
     Fixed,
 }
@@ -23,6 +25,10 @@ impl<'a> Input<'a> {
     /// Stands for an input that was fixed at export, in a list of inputs by position.
     pub fn fixed() -> Input<'a> {
         Input(Form::Fixed)
+    }
+
+    pub(crate) fn remote(geometry: Geometry, bytes: Remote<'a>) -> Input<'a> {
+        Input(Form::Remote(geometry, bytes))
     }
 
     #[inline]
@@ -36,6 +42,13 @@ impl<'a> Input<'a> {
                 run.give(
                     position,
                     Given::Tensor { dtype: geometry.dtype.inner(), shape, strides, data },
+                )
+            }
+            Form::Remote(ref geometry, bytes) => {
+                let (dtype, shape) = (geometry.dtype.inner(), geometry.shape());
+                run.give(
+                    position,
+                    Given::Remote { dtype, shape, strides: geometry.strides(), bytes },
                 )
             }
             Form::Scalar(value) => run.give(position, Given::Scalar(value)),

@@ -16,6 +16,7 @@
 
 mod call;
 pub mod custom;
+mod device;
 mod dtype;
 mod element;
 mod error;
@@ -33,6 +34,7 @@ mod state;
 mod tape;
 mod tensor;
 mod tensor_file;
+pub mod testing;
 mod toolchain;
 mod training;
 #[doc(hidden)]
@@ -40,6 +42,7 @@ pub mod unstable;
 mod view;
 mod weights;
 
+pub use device::Device;
 pub use dtype::DType;
 pub use element::{BF16, Complex, Element, F16};
 pub use error::{Error, ErrorKind, Result};

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use rushlight_cuda::Precision;
 use rushlight_ir as ir;
 
 use crate::Tensor;
@@ -14,6 +15,7 @@ pub struct Options {
     pub(crate) device: String,
     pub(crate) program: Option<String>,
     pub(crate) winograd: bool,
+    pub(crate) precision: Precision,
     pub(crate) weights: Vec<(String, ir::Tensor)>,
     pub(crate) registry: Option<Registry>,
     pub(crate) plugins: Vec<PathBuf>,
@@ -28,6 +30,7 @@ impl Default for Options {
             device: "cpu".into(),
             program: None,
             winograd: true,
+            precision: crate::testing::precision(),
             weights: Vec::new(),
             registry: None,
             plugins: Vec::new(),
@@ -47,8 +50,8 @@ impl Options {
         Options { threads, ..self }
     }
 
-    /// Where to run: `cpu`, the default; `reference`, the slow and plain evaluator; or a plugin's
-    /// backend, which leaves to the CPU what it does not take.
+    /// Where to run: `cpu`, the default; `reference`, the slow and plain evaluator; `cuda` or
+    /// `cuda:N`; or a plugin's backend. The last two leave to the CPU what they do not take.
     pub fn device(self, name: &str) -> Options {
         Options { device: name.into(), ..self }
     }
@@ -62,6 +65,19 @@ impl Options {
     /// default. These are faster, and have a few times the rounding error.
     pub fn winograd(self, winograd: bool) -> Options {
         Options { winograd, ..self }
+    }
+
+    /// Whether a GPU's float32 matrix products may round their factors to TF32. As in PyTorch, by
+    /// default they may not.
+    pub fn tf32_matmul(mut self, allowed: bool) -> Options {
+        self.precision.tf32_matmul = allowed;
+        self
+    }
+
+    /// The same for convolutions, which by default may.
+    pub fn tf32_convolution(mut self, allowed: bool) -> Options {
+        self.precision.tf32_convolution = allowed;
+        self
     }
 
     /// The custom operators and backends that the model may use, as the registry has them now.

@@ -100,12 +100,8 @@ impl Session {
         }
         let mut store = (!self.state_inputs.is_empty()).then(|| lock(&self.store));
         let mut run = self.machine.start();
-        for (bytes, input) in
-            store.iter_mut().flat_map(|store| store.storages()).zip(&self.state_inputs)
-        {
-            if let Some(input) = *input {
-                run.give_state(input, bytes);
-            }
+        if let Some(store) = &mut store {
+            store.lend(&self.state_inputs, &mut run)?;
         }
         for input in inputs {
             let (position, input) = input?;

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use rushlight_backend::{Allocation, Memory};
 use rushlight_ir::{AlignedBytes, Layout, State, layout};
+use rushlight_runtime::Run;
 
-use crate::{DType, Error, Result, Tensor, TensorView};
+use crate::{DType, Error, ErrorKind, Result, Tensor, TensorView};
 
 /// The state of one session, or of several that share it.
 #[derive(Default)]
@@ -23,6 +25,8 @@ pub fn declared_names(state: &State) -> impl Iterator<Item = &str> {
 struct Entry {
     saved: State,
     bytes: AlignedBytes,
+    /// While there is one, it holds the state, and `bytes` is out of date.
+    remote: Option<Allocation>,
 }
 
 /// Where a named weight lies in its storage.
@@ -33,7 +37,28 @@ struct Named {
 }
 
 impl Entry {
+    #[inline]
+    fn on_host(&mut self) -> Result<&mut [u8]> {
+        if let Some(remote) = &mut self.remote {
+            let memory = remote.memory().clone();
+            let outcome = remote.lend().download(&*memory, self.bytes.as_mut());
+            outcome.map_err(|message| Error::new(ErrorKind::Run, message))?;
+            self.remote = None;
+        }
+        Ok(self.bytes.as_mut())
+    }
+
+    fn on_device(&mut self, memory: &Arc<dyn Memory>) -> Result<&mut Allocation> {
+        let remote = match self.remote.take_if(|own| own.memory().location() == memory.location()) {
+            Some(remote) => remote,
+            None => Allocation::of(memory.clone(), self.on_host()?)
+                .map_err(|message| Error::new(ErrorKind::Memory, message))?,
+        };
+        Ok(self.remote.insert(remote))
+    }
+
     fn reset(&mut self) {
+        self.remote = None;
         let initial = &self.saved.initial;
         layout::gather(
             initial.bytes(),
@@ -100,15 +125,24 @@ impl Store {
         let mut entry = Entry {
             saved: state.clone(),
             bytes: AlignedBytes::zeroed(length).ok_or_else(|| Error::memory(length))?,
+            remote: None,
         };
         entry.reset();
         self.entries.push(entry);
         Ok(self.entries.len() - 1)
     }
 
+    /// Lends each storage as its graph input, if it has one, from where the program wants it.
     #[inline]
-    pub fn storages(&mut self) -> impl Iterator<Item = &mut [u8]> {
-        self.entries.iter_mut().map(|entry| entry.bytes.as_mut())
+    pub fn lend<'a>(&'a mut self, inputs: &[Option<usize>], run: &mut Run<'a>) -> Result<()> {
+        for (entry, &input) in self.entries.iter_mut().zip(inputs) {
+            let Some(input) = input else { continue };
+            match run.device_for_state(input) {
+                Some(memory) => run.give_remote_state(input, entry.on_device(memory)?.lend()),
+                None => run.give_state(input, entry.on_host()?),
+            }
+        }
+        Ok(())
     }
 
     pub fn reset(&mut self) {
@@ -132,12 +166,12 @@ impl Store {
         found.ok_or_else(|| Error::unknown("state", name, names))
     }
 
-    pub fn get(&self, name: &str) -> Result<Tensor> {
+    pub fn get(&mut self, name: &str) -> Result<Tensor> {
         let (position, Named { start, shape, strides }) = self.find(name)?;
-        let Entry { saved, bytes } = &self.entries[position];
+        let entry = &mut self.entries[position];
         Tensor::copied_from(TensorView::from_bytes(
-            DType::of(saved.initial.dtype()),
-            &bytes.as_ref()[start..],
+            DType::of(entry.saved.initial.dtype()),
+            &entry.on_host()?[start..],
             shape,
             strides,
         )?)
@@ -145,8 +179,8 @@ impl Store {
 
     pub fn set(&mut self, name: &str, value: TensorView<'_>) -> Result<()> {
         let (position, Named { start, shape, strides }) = self.find(name)?;
-        let Entry { saved, bytes } = &mut self.entries[position];
-        let dtype = DType::of(saved.initial.dtype());
+        let entry = &mut self.entries[position];
+        let dtype = DType::of(entry.saved.initial.dtype());
         if (value.dtype(), value.shape()) != (dtype, &shape) {
             return Err(Error::input(format!(
                 "`{name}` is given as {}{:?}, but it must be {dtype}{shape:?}",
@@ -159,7 +193,7 @@ impl Store {
             dtype.size(),
             &shape,
             &strides,
-            &mut bytes.as_mut()[start..],
+            &mut entry.on_host()?[start..],
         );
         Ok(())
     }

@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+pub use rushlight_backend::{Location, Remote};
+pub use rushlight_cuda::{DLPACK_CUDA, add_package_folders as search_packages};
 pub use rushlight_ir::Origin;
 use rushlight_ir::{self as ir, Number};
 pub use rushlight_ops::Unsupported;
@@ -10,6 +12,7 @@ pub use rushlight_pt2::{Key, Tree};
 pub use rushlight_runtime::{Access, Division, MemoryUse, Outline, Residence, StepReport};
 
 pub use crate::call::{Call, Leaf};
+pub use crate::gpu::{RemoteTensor, remote_input, run_on_gpu};
 use crate::toolchain::Toolchain;
 use crate::{DType, Error, Model, Options, Outputs, Result, Session, Tensor, custom, load};
 

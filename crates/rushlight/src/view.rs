@@ -115,7 +115,7 @@ impl Geometry {
     }
 
     /// Refuses strides under which a write to one element could change another.
-    fn without_overlap(self) -> Result<Geometry> {
+    pub fn without_overlap(self) -> Result<Geometry> {
         let mut axes: [_; MAX_RANK] =
             std::array::from_fn(|axis| (self.strides[axis], self.shape[axis]));
         axes.sort_unstable();

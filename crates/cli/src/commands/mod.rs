@@ -5,6 +5,7 @@ pub mod check;
 pub mod completions;
 pub mod conform;
 pub mod gen_backend;
+pub mod devices;
 pub mod grad;
 pub mod inspect;
 pub mod ops;

@@ -2,6 +2,7 @@
 
 mod bench;
 mod check;
+mod devices;
 mod grad;
 mod help;
 mod inputs;
