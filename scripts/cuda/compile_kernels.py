@@ -28,8 +28,8 @@ def texts(items: list[str]) -> ctypes.Array[ctypes.c_char_p]:
 
 def compile_or_exit(library: Path, kernels: list[Path], target: str) -> None:
     for builtins in library.parent.glob("libnvrtc-builtins.so.*"):
-        ctypes.CDLL(builtins)
-    nvrtc, folder, program = ctypes.CDLL(library), kernels[0].parent, ctypes.c_void_p()
+        ctypes.CDLL(str(builtins))
+    nvrtc, folder, program = ctypes.CDLL(str(library)), kernels[0].parent, ctypes.c_void_p()
     source = "".join(path.read_text() for path in [folder / "includes", *kernels])
     headers = sorted(folder.glob("*.cuh"))
     contents, names = (

@@ -11,6 +11,8 @@ mod library;
 mod movement;
 mod products;
 mod sinks;
+#[cfg(test)]
+mod tests;
 
 use rushlight_backend::{Call, Operand, Schedule, Step};
 use rushlight_ir::{Category, DType, Function, Graph, Layout, Node, Op, Origin, Size, Type, Value};

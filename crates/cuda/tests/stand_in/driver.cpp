@@ -349,3 +349,8 @@ CUresult cuGraphLaunch(CUgraphExec replay, CUstream stream) {
 
 CUresult cuGraphDestroy(CUgraph graph) { return delete graph, CUDA_SUCCESS; }
 CUresult cuGraphExecDestroy(CUgraphExec replay) { return delete replay, CUDA_SUCCESS; }
+
+// The real NVRTC asks for the driver's own cache, and does without it.
+CUresult cuGetExportTable(const void **table, const CUuuid *) {
+  return *table = nullptr, CUDA_ERROR_NOT_SUPPORTED;
+}

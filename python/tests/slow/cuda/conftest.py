@@ -1,0 +1,7 @@
+import pytest
+from stand_in import Gpu
+
+
+@pytest.fixture
+def gpu(tmp_path):
+    return Gpu(tmp_path)
