@@ -142,13 +142,13 @@ impl<'a> Call<'a> {
         position.ok_or_else(|| format!("`{}` has no argument `{name}`", self.site.schema))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn argument(&self, position: usize) -> Result<Value<'a>> {
         let template = self.site.arguments.get(position);
         Ok(self.value(template.ok_or_else(|| format!("there is no argument {position}"))?))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn value(&self, template: &'a Template) -> Value<'a> {
         match template {
             Template::None => Value::None,
@@ -192,7 +192,7 @@ impl<'a> Call<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn operand(&self, place: Place) -> Operand<'a> {
         let shape = match place {
             Place::Input(index) => self.binding.input(index),
@@ -201,7 +201,7 @@ impl<'a> Call<'a> {
         Operand { shape, place }
     }
 
-    #[inline]
+    #[inline(always)]
     fn on_host(&self) -> Result<&'a Arguments<'a>> {
         match self.data {
             Some(_) if self.site.is_on_device => Err("its tensors are in a device's memory".into()),
@@ -215,7 +215,7 @@ impl<'a> Call<'a> {
         self.data?.address(self.slot(operand.place))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read(&self, operand: &Operand<'_>) -> Result<&'a [u8]> {
         match operand.place {
             Place::Input(index) => Ok(&self.on_host()?.input(index).bytes[..operand.bytes()]),
@@ -226,7 +226,7 @@ impl<'a> Call<'a> {
     }
 
     /// Each written tensor can be had once.
-    #[inline]
+    #[inline(always)]
     pub fn write(&self, operand: &Operand<'_>) -> Result<&'a mut [u8]> {
         let (data, Place::Output(index)) = (self.on_host()?, operand.place) else {
             return Err("a tensor that the schema does not mark with `!` cannot be written".into());
@@ -235,7 +235,7 @@ impl<'a> Call<'a> {
         Ok(&mut data.output(index).bytes[..operand.bytes()])
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&self, bit: usize) -> Result<()> {
         match self.taken.replace(self.taken.get() | 1 << bit) & 1 << bit {
             0 => Ok(()),

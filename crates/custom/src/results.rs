@@ -14,7 +14,7 @@ pub(crate) struct Staged {
 }
 
 impl<'a> Call<'a> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn deliver(&self, index: usize) -> Result<()> {
         match self.delivered.replace(self.delivered.get() | 1 << index) & 1 << index {
             0 => Ok(()),
@@ -23,7 +23,7 @@ impl<'a> Call<'a> {
     }
 
     /// The planned place of a tensor result, which the kernel goes on to fill.
-    #[inline]
+    #[inline(always)]
     pub fn output(&self, index: usize) -> Result<Operand<'a>> {
         self.require(Role::Kernel, "fill an output")?;
         match *self.outcome(index)? {

@@ -22,13 +22,13 @@ impl<'a> Call<'a> {
         self.at::<T>(self.0.position(name).map_err(Error::input)?)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn at<T: Parameter>(&self, position: usize) -> Result<T::Borrowed<'a>> {
         let value = self.0.argument(position).map_err(Error::input)?;
         self.read::<T>(value, || self.0.site.describe(position))
     }
 
-    #[inline]
+    #[inline(always)]
     fn read<T: Parameter>(
         &self,
         value: Value<'a>,
@@ -38,14 +38,14 @@ impl<'a> Call<'a> {
             .ok_or_else(|| Error::input(format!("{} is no `{}`", name(), type_name::<T>())))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn view(&self, operand: &Operand<'_>) -> Result<TensorView<'a>> {
         let bytes =
             if self.0.has_data() { self.0.read(operand).map_err(Error::input)? } else { &[] };
         Ok(TensorView { geometry: Geometry::of(&operand.shape), bytes })
     }
 
-    #[inline]
+    #[inline(always)]
     fn view_mut(&self, operand: custom::Result<Operand<'_>>) -> Result<TensorViewMut<'a>> {
         let operand = operand.map_err(Error::input)?;
         let bytes = self.0.write(&operand).map_err(Error::input)?;
