@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use rushlight_backend::{Backend, Memory, Schedule, Step};
-use rushlight_ir::{DType, Function, Graph, Op, Size, Type};
+use rushlight_ir::{DType, Function, Graph, Op, Pairwise, Size, Type};
 
 use crate::calls::{Compiled, Multiply};
 use crate::device::{DeviceMemory, Gpu};
@@ -93,8 +93,17 @@ fn takes(op: &Op, inputs: &[Type], results: &[Type]) -> bool {
             Op::Index(_) | Op::Reduce { .. } | Op::ArgReduce { .. } | Op::Scan { .. } => true,
             Op::MatMul | Op::Convolution { .. } | Op::Pool { .. } | Op::Softmax { .. } => true,
             Op::Normalize { .. } | Op::Attention { .. } | Op::Recurrent { .. } => true,
+            Op::FlexAttention(flex) => takes_function(&flex.score) && takes_function(&flex.mask),
+            Op::BlockCounts(counts) => takes_function(&counts.mask),
             op => op.is_view(),
         }
+}
+
+fn takes_function(Pairwise(graph): &Pairwise) -> bool {
+    graph.nodes.iter().all(|node| {
+        node.op.marked_input(node.inputs.len()).is_some()
+            || takes(&node.op, &graph.types(&node.inputs), &graph.types(&node.outputs))
+    })
 }
 
 impl Backend for CudaBackend {

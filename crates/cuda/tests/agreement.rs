@@ -1,6 +1,8 @@
 //! Holds the backend against the reference evaluator. It needs a GPU, or the stand-ins that
 //! `.ci/checks/cuda` builds.
 
+#[path = "../../cpu/tests/backends/flex.rs"]
+mod flex;
 #[path = "../../cpu/tests/backends/graphs.rs"]
 mod graphs;
 
@@ -9,6 +11,7 @@ use std::sync::LazyLock;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use rushlight_backend::{Backend, Registry};
+use rushlight_compile::Folder;
 use rushlight_cuda::{CudaBackend, Precision};
 use rushlight_ir::{
     AlignedBytes, Builder, DType, Function, Module, Op, Parameter, ParameterKind, Tensor, Type,
@@ -29,14 +32,19 @@ fn gpu(tf32: bool) -> CudaBackend {
     CudaBackend::new(0, Precision { tf32_matmul: tf32, tf32_convolution: tf32 }).unwrap()
 }
 
+fn compile(module: &Module, backends: &[&dyn Backend]) -> Program {
+    let mut module = module.clone();
+    if backends.len() > 1 {
+        rushlight_compile::simplify(&mut module, &Folder::new(&REGISTRY, usize::MAX)).unwrap();
+    }
+    rushlight_compile::decompose(&mut module, backends, &Folder::new(&REGISTRY, usize::MAX))
+        .unwrap();
+    Program::compile(&module, backends, &REGISTRY).unwrap()
+}
+
 /// Each call is made three times: launch by launch, while it is recorded, and as a graph.
 fn run(sample: &Sample, backends: &[&dyn Backend]) -> Vec<Owned> {
-    let mut module = sample.module.clone();
-    if backends.len() > 1 {
-        rushlight_compile::simplify(&mut module, &REGISTRY).unwrap();
-    }
-    rushlight_compile::decompose(&mut module, backends, &REGISTRY).unwrap();
-    let program = Program::compile(&module, backends, &REGISTRY).unwrap();
+    let (module, program) = (&sample.module, compile(&sample.module, backends));
     let empty = Owned { dtype: DType::F32, shape: vec![0], bytes: AlignedBytes::default() };
     let (mut machine, mut all) = (Machine::new(program.into()), Vec::new());
     for inputs in sample.calls.iter().flat_map(|inputs| [inputs; 3]) {
@@ -74,15 +82,33 @@ proptest! {
     #[ignore = "needs a driver"]
     fn random_graphs_give_the_reference_s_answers(seed: u64, steps in 1..14_usize, tf32: bool) {
         let sample = Sample::new(seed, steps);
-        let expected = run(&sample, &[&Reference]);
-        for (actual, expected) in run(&sample, &[&gpu(tf32), &Reference]).iter().zip(&expected) {
-            prop_assert_eq!(&actual.shape, &expected.shape);
-            let (actual, expected) = (doubles(actual), doubles(expected));
-            let scale = expected.iter().fold(1.0, |most: f64, value| most.max(value.abs()));
-            for (actual, expected) in actual.into_iter().zip(expected) {
-                let is_close = (actual - expected).abs() <= if tf32 { 1e-2 } else { 1e-4 } * scale;
-                prop_assert!(actual == expected || is_close, "{actual} for {expected} in\n{}", sample.module.graph);
-            }
+        assert_agrees(&sample, &gpu(tf32), if tf32 { 1e-2 } else { 1e-4 });
+    }
+}
+
+fn assert_agrees(sample: &Sample, gpu: &CudaBackend, tolerance: f64) {
+    let expected = run(sample, &[&Reference]);
+    for (actual, expected) in run(sample, &[gpu, &Reference]).iter().zip(&expected) {
+        assert_eq!(actual.shape, expected.shape);
+        let (actual, expected) = (doubles(actual), doubles(expected));
+        let scale = expected.iter().fold(1.0, |most: f64, value| most.max(value.abs()));
+        for (actual, expected) in actual.into_iter().zip(expected) {
+            let is_close = actual == expected || (actual - expected).abs() <= tolerance * scale;
+            assert!(is_close, "{actual} for {expected} in\n{}", sample.module.graph);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs a driver"]
+fn flex_attention_gives_the_reference_s_answers() {
+    for seed in 0..40 {
+        for (module, kernel) in [
+            (flex::attention(seed, false), "cuda::flex_attention"),
+            (flex::block_counts(seed), "cuda::block_counts"),
+        ] {
+            assert!(compile(&module, &[&gpu(false), &Reference]).to_string().contains(kernel));
+            assert_agrees(&Sample { module, calls: vec![Vec::new()] }, &gpu(false), 1e-3);
         }
     }
 }

@@ -1,16 +1,13 @@
-//! FlexAttention and block counts with random functions, against the same work on all pairs.
+//! FlexAttention and block counts with random functions, and the same work on all pairs.
 
 use std::sync::Arc;
 
-use rushlight_backend::Backend;
 use rushlight_ir::{
     Attended, Builder, DType, FlexAttention, Function, Indexing, Module, Op, Size, Tensor, Type,
     Var,
 };
-use rushlight_reference::Reference;
 
 use crate::graphs::Grower;
-use crate::run::{assert_close, compile, run};
 
 /// Grows values that broadcast to `[batch, heads, queries, keys]`.
 struct Pairs<'b> {
@@ -125,7 +122,7 @@ impl<'b> Pairs<'b> {
     }
 }
 
-fn attention(seed: u64, is_written_out: bool) -> Module {
+pub fn attention(seed: u64, is_written_out: bool) -> Module {
     let builder = &Builder::new(0);
     let pairs = Pairs::new(builder, seed, 0);
     let ([batch, heads, queries, keys], random, block) =
@@ -155,7 +152,7 @@ fn attention(seed: u64, is_written_out: bool) -> Module {
 }
 
 /// As `create_block_mask` is traced.
-fn block_counts(seed: u64) -> Module {
+pub fn block_counts(seed: u64) -> Module {
     let builder = &Builder::new(0);
     let pairs = Pairs::new(builder, seed, 1);
     let ([batch, heads, queries, keys], block) =
@@ -166,24 +163,4 @@ fn block_counts(seed: u64) -> Module {
         mask.pad(3, 0, across * block[1] - keys, 0).pad(2, 0, down * block[0] - queries, 0);
     let cut = padded.reshape(&sizes(&[batch, heads, down, block[0], across, block[1]]));
     pairs.finish(&[cut.permute(&[0, 1, 2, 4, 3, 5]).cast(DType::I64).sum(&[4, 5])])
-}
-
-/// Gives the program that `backend` runs, as text.
-fn check(module: &Module, plain: &Module, backend: &dyn Backend) -> String {
-    let fast = compile(module, &[backend], true);
-    let (text, calls) = (fast.to_string(), [Vec::new()]);
-    let expected = run(compile(plain, &[&Reference], false), &calls);
-    for (actual, expected) in run(fast, &calls).iter().zip(&expected) {
-        assert_close(actual, expected, || format!("{}\n{text}", module.graph));
-    }
-    text
-}
-
-pub fn check_attention(seed: u64, backend: &dyn Backend) -> String {
-    check(&attention(seed, false), &attention(seed, true), backend)
-}
-
-pub fn check_block_counts(seed: u64, backend: &dyn Backend) -> String {
-    let module = &block_counts(seed);
-    check(module, module, backend)
 }

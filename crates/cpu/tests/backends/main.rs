@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use rushlight_backend::{Backend, Schedule};
 use rushlight_cpu::{Cpu, CpuBackend, Isa};
-use rushlight_ir::{Graph, Op, Type};
+use rushlight_ir::{Graph, Module, Op, Type};
 use rushlight_reference::Reference;
 
 use graphs::Sample;
@@ -31,11 +31,21 @@ impl Backend for OnlyProducts {
     }
 }
 
+/// Gives the program that the backends run, as text.
 fn check(sample: &Sample, backends: &[&dyn Backend]) -> String {
-    let (plain, fast) =
-        (compile(&sample.module, &[&Reference], false), compile(&sample.module, backends, true));
+    check_against(sample, &sample.module, backends)
+}
+
+fn check_flex(seed: u64, backend: &dyn Backend) -> [String; 2] {
+    let [fused, counts] = [flex::attention(seed, false), flex::block_counts(seed)]
+        .map(|module| Sample { module, calls: vec![Vec::new()] });
+    [check_against(&fused, &flex::attention(seed, true), &[backend]), check(&counts, &[backend])]
+}
+
+fn check_against(sample: &Sample, plain: &Module, backends: &[&dyn Backend]) -> String {
+    let fast = compile(&sample.module, backends, true);
     let text = fast.to_string();
-    let expected = run(plain, &sample.calls);
+    let expected = run(compile(plain, &[&Reference], false), &sample.calls);
     for (actual, expected) in run(fast, &sample.calls).iter().zip(&expected) {
         assert_close(actual, expected, || format!("{}\n{text}", sample.module.graph));
     }
@@ -66,17 +76,16 @@ proptest! {
         isa in prop::sample::select(&[None, Some(Isa::Avx2), Some(Isa::Portable)][..]),
         threads in 1..4_usize,
     ) {
-        let cpu = &CpuBackend::new(Cpu::new(isa, threads), true);
-        prop_assert!(flex::check_attention(seed, cpu).contains("cpu::flex_attention"));
-        prop_assert!(flex::check_block_counts(seed, cpu).contains("cpu::block_counts"));
+        let [attention, counts] = check_flex(seed, &CpuBackend::new(Cpu::new(isa, threads), true));
+        prop_assert!(attention.contains("cpu::flex_attention"));
+        prop_assert!(counts.contains("cpu::block_counts"));
     }
 }
 
 #[test]
 fn flex_attention_decomposes() {
     for seed in 0..30 {
-        flex::check_attention(seed, &Reference);
-        flex::check_block_counts(seed, &Reference);
+        check_flex(seed, &Reference);
     }
 }
 

@@ -28,11 +28,12 @@ pub fn attention(mut source: Source, task: &Task, causal: bool, scale: &Expr) ->
     source.line(format!("const auto score = [&](I head, I row, I column, {wide} product) {{"));
     source.line(format!("  return {score};"));
     source.line("};");
+    source.line("const auto is_hidden = [](I, I, I, I, I) { return false; };");
     source.line(format!("const auto write_total = [](I, I, {wide}, {wide}) {{}};"));
     attend(source, task, "attention", causal)
 }
 
-/// Calls the template, with the functions `score` and `write_total`.
+/// Calls the template, with the functions `score`, `is_hidden` and `write_total`.
 pub fn attend(mut source: Source, task: &Task, kind: &'static str, causal: bool) -> Generated {
     let (query, value) = (&task.inputs[0], &task.inputs[2]);
     source.reader("query", query, &head_groups());
@@ -59,7 +60,7 @@ pub fn attend(mut source: Source, task: &Task, kind: &'static str, causal: bool)
     let sizes =
         [source.divisor(queries), source.size(keys), source.size(features), source.size(outputs)];
     source.line(format!(
-        "attend<{rows}, {width}, {causal}>({}, query, key, value, score, write, write_total);",
+        "attend<{rows}, {width}, {causal}>({}, query, key, value, score, is_hidden, write, write_total);",
         sizes.join(", ")
     ));
     let tiles = queries.ceil_div(warps * rows) * outputs.ceil_div(width).maximum(1);

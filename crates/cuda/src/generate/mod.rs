@@ -1,6 +1,7 @@
 //! Writes a task as a kernel: its formulas become functions, which it hands to a template.
 
 mod attention;
+mod flex;
 mod indexing;
 mod products;
 mod rows;
@@ -36,7 +37,7 @@ pub const OPTIONS: [&str; 3] =
     ["--std=c++17", "--fmad=false", "--device-as-default-execution-space"];
 
 /// The names of kernels in profiles.
-pub const KINDS: [&str; 14] = [
+pub const KINDS: [&str; 15] = [
     "map",
     "reduce",
     "extreme",
@@ -51,6 +52,7 @@ pub const KINDS: [&str; 14] = [
     "product",
     "attention",
     "flex_attention",
+    "block_counts",
 ];
 
 pub struct Generated {
@@ -92,6 +94,8 @@ pub fn generate(task: &Task) -> Generated {
                 products::convolution(source, task, window, *groups)
             }
             Op::Attention { causal, scale } => attention::attention(source, task, *causal, scale),
+            Op::FlexAttention(own) => flex::flex_attention(source, task, own),
+            Op::BlockCounts(own) => flex::block_counts(source, task, own),
             _ => unreachable!("the backend does not take {op}"),
         },
         Work::Library(_) => unreachable!("the library's products have no source"),

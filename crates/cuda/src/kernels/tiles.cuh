@@ -56,11 +56,12 @@ void multiply(I rows, I columns, I depth, Left left, Right right, Write write) {
 // Attention with a running softmax. A warp has ROWS queries of one head, and each lane one key of
 // a tile. Features pass WIDTH at a time, and a block gives WIDTH features of the result.
 // `score(head, query, key, product)` scales and masks, and `write_total` gets the largest score
-// and the sum of the weights. `head` counts across the batch.
+// and the sum of the weights. `is_hidden(head, top, bottom, left, right)` says that the mask hides
+// all of those queries and keys. `head` counts across the batch.
 template <int ROWS, int WIDTH, bool CAUSAL, class I, class Query, class Key, class Value,
-          class Score, class Write, class WriteTotal>
+          class Score, class IsHidden, class Write, class WriteTotal>
 void attend(I queries, I keys, I features, I outputs, Query query, Key key, Value value,
-            Score score, Write write, WriteTotal write_total) {
+            Score score, IsHidden is_hidden, Write write, WriteTotal write_total) {
   using W = decltype(wide(query(0, 0, 0)));
   constexpr int HEIGHT = THREADS / WARP * ROWS, OWN = WIDTH / WARP;
   __shared__ W asked[HEIGHT][WIDTH], tile[WARP][WIDTH + 1], weights[HEIGHT][WARP];
@@ -79,11 +80,16 @@ void attend(I queries, I keys, I features, I outputs, Query query, Key key, Valu
   W most[ROWS], total[ROWS] = {}, sums[ROWS][OWN] = {};
   for (int i = 0; i < ROWS; i++) most[i] = -infinity<W>();
   const I seen = CAUSAL && first_query + HEIGHT < keys ? first_query + HEIGHT : keys;
+  const I last_query = (first_query + HEIGHT < queries ? first_query + HEIGHT : queries) - 1;
+  bool has_queries = false;
   for (I first_key = 0; first_key < seen; first_key += WARP) {
+    // The whole block decides alike, so it still meets at each barrier.
+    const I last_key = (first_key + WARP < seen ? first_key + WARP : seen) - 1;
+    if (is_hidden(head, first_query, last_query, first_key, last_key)) continue;
     W products[ROWS] = {};
     for (I first = 0; first < features; first += WIDTH) {
-      if (first_key == 0 || features > WIDTH)
-        fill(asked, HEIGHT, query, first_query, queries, first, features);
+      if (!has_queries) fill(asked, HEIGHT, query, first_query, queries, first, features);
+      has_queries = features <= WIDTH;
       fill(tile, WARP, key, first_key, seen, first, features);
       __syncthreads();
       for (int at = 0; at < WIDTH; at++)

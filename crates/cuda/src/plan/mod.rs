@@ -5,6 +5,7 @@
 
 mod constants;
 mod epilogues;
+mod flex;
 mod formula;
 mod layers;
 mod library;
@@ -135,6 +136,7 @@ impl Planner<'_> {
         let ty = match &node.op {
             Op::External(call) => return Ok(self.external(call, &inputs, &types)),
             Op::Recurrent { .. } => return Ok(self.recurrent(&node.op, &inputs, &types)),
+            Op::FlexAttention(flex) => return Ok(self.flex_attention(flex, &inputs, &types)),
             _ => &types[0],
         };
         Ok(vec![match &node.op {
@@ -154,6 +156,7 @@ impl Planner<'_> {
             Op::Scatter { .. } => self.scatter(&node.op, &inputs),
             Op::MatMul => self.matmul(&inputs, ty)?,
             Op::Convolution { .. } => self.convolution(&node.op, &inputs, ty),
+            Op::BlockCounts(counts) => self.block_counts(counts, &inputs),
             op => self.layer(op, &inputs, ty),
         }])
     }
