@@ -43,8 +43,9 @@ impl Layout {
 
     /// Whether both step through their elements alike. The offsets may differ.
     pub fn steps_like(&self, other: &Layout) -> bool {
-        let same =
-            |axis: usize| self.shape[axis].is(1) || self.strides[axis] == other.strides[axis];
+        let same = |axis: usize| {
+            self.shape[axis].is(1) || self.strides.get(axis) == other.strides.get(axis)
+        };
         self.shape == other.shape && (0..self.shape.len()).all(same)
     }
 

@@ -14,6 +14,8 @@ use crate::rows::{Reader, Writer};
 
 /// Bounds the memory that a program with ever-changing lengths can tie up.
 const KEPT_PLANS: usize = 64;
+/// A plan's tables lie outside the arena, and take up to about 200 bytes for each point.
+const MOST_POINTS: usize = 1 << 26;
 
 pub fn register(registry: &mut Registry) {
     let signature = KernelSignature {
@@ -102,11 +104,16 @@ impl Fourier {
 }
 
 impl Kernel for Fourier {
-    fn scratch_bytes(&self, binding: &Binding<'_>, _: usize) -> usize {
-        Transform::of(binding).map_or(0, |transform| {
-            let length = 2 * transform.length + self.plan(transform).scratch_length();
-            length * size_of::<Complex64>()
-        })
+    fn try_scratch_bytes(&self, binding: &Binding<'_>, _: usize) -> Result<usize, KernelError> {
+        let Some(transform @ Transform { length, .. }) = Transform::of(binding) else {
+            return Ok(0);
+        };
+        if length > MOST_POINTS {
+            return Err(
+                format!("a transform has {length} points, and the limit is {MOST_POINTS}").into()
+            );
+        }
+        Ok((2 * length + self.plan(transform).scratch_length()) * size_of::<Complex64>())
     }
 
     fn run(&self, arguments: &Arguments<'_>) -> Result<(), KernelError> {

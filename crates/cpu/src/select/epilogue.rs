@@ -28,6 +28,9 @@ enum Other {
     Rows(Operand),
 }
 
+/// An epilogue holds a value for each column, so a wider product gets no uniform one.
+const MOST_COLUMNS: usize = 1 << 22;
+
 impl Selector<'_> {
     /// The node's result, if an open product among its inputs can compute it too.
     pub(super) fn extend_epilogue(&mut self, node: &Node) -> Option<Operand> {
@@ -83,7 +86,8 @@ impl Selector<'_> {
                 Some(())
             }
             (_, Some(Other::Uniform(value))) => {
-                tail.by_column(function, vec![value; size[1].known_usize()?], can_scale)
+                let columns = size[1].known_usize().filter(|&own| own <= MOST_COLUMNS)?;
+                tail.by_column(function, vec![value; columns], can_scale)
             }
             (_, Some(Other::Columns(values))) => tail.by_column(function, values, can_scale),
             (_, Some(Other::Rows(_))) => None,

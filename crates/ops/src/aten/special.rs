@@ -2,7 +2,7 @@
 
 use std::f64::consts::{FRAC_1_SQRT_2, PI};
 
-use rushlight_ir::{DType, Function, Var};
+use rushlight_ir::{DType, Function, Message, Var};
 
 use super::pointwise::{functions, in_floats};
 use crate::Result;
@@ -87,13 +87,15 @@ fn register_polynomials(table: &mut Table<'_>) {
     use Function::*;
     let overloads =
         |name: &str| ["", ".x_scalar", ".n_scalar"].map(|own| [name, own].concat()).join(" ");
-    for (name, function) in [
-        ("special_hermite_polynomial_h", HermiteH),
-        ("special_hermite_polynomial_he", HermiteHe),
-        ("special_laguerre_polynomial_l", Laguerre),
-        ("special_legendre_polynomial_p", Legendre),
-    ] {
+    for (name, function) in
+        [("special_hermite_polynomial_h", HermiteH), ("special_hermite_polynomial_he", HermiteHe)]
+    {
         functions(table, inexact, &[(&overloads(name), function)]);
+    }
+    for (name, function) in
+        [("special_laguerre_polynomial_l", Laguerre), ("special_legendre_polynomial_p", Legendre)]
+    {
+        table.op(&overloads(name), move |c| of_limited_degree(c, function));
     }
     for (kind, function) in
         [('t', ChebyshevT), ('u', ChebyshevU), ('v', ChebyshevV), ('w', ChebyshevW)]
@@ -104,6 +106,18 @@ fn register_polynomials(table: &mut Table<'_>) {
             in_floats(c, |[x, degree]| (x * 2 - 1).binary(function, degree))
         });
     }
+}
+
+/// For a recurrence that never overflows, and so takes a step for each degree.
+fn of_limited_degree<'b>(c: &Call<'b>, function: Function) -> Result<Var<'b>> {
+    const MOST_DEGREE: f64 = (1 << 20) as f64;
+    let dtype = inexact(c.common_dtype(2)?);
+    let (x, degree) = (c.tensor_at(0, dtype)?, c.tensor_at(1, dtype)?);
+    let wide = degree.widened();
+    let is_over = wide.gt(MOST_DEGREE) & wide.lt(f64::INFINITY);
+    let limit = format!("a polynomial's degree is over the limit of {MOST_DEGREE}");
+    (!is_over).assert_all(Message::text(limit));
+    Ok(x.binary(function, degree.replace(is_over, 0)))
 }
 
 /// The input, with integers becoming floats.

@@ -9,6 +9,11 @@ use super::Result;
 use super::history::redirect;
 use super::reinterpret::Reinterpretation;
 
+/// A tensor that is more views than this away from its storage's root no longer follows writes.
+const MOST_VIEWS: usize = 1024;
+/// No operator's lowering takes more views than this to get from an argument to its result.
+const MOST_NEW_VIEWS: usize = 64;
+
 /// One view primitive, and the shape that it gives.
 type Rearrangement = (Op, Vec<Size>);
 
@@ -17,6 +22,8 @@ type Rearrangement = (Op, Vec<Size>);
 struct Views<'b> {
     before: Option<Rc<(Views<'b>, Reinterpretation<'b>)>>,
     steps: Vec<Rearrangement>,
+    /// The steps and reinterpretations in `before`.
+    earlier: usize,
 }
 
 /// Memory that tensors share, held as the current value of the tensor that created it.
@@ -119,10 +126,14 @@ impl<'b> Alias<'b> {
         let through_self = || {
             let mut views = self.views.as_deref()?.clone();
             views.steps.extend(steps_between(self.cached.get().0, value)?);
-            Some(views)
+            (views.earlier + views.steps.len() <= MOST_VIEWS).then_some(views)
         };
         through_self().or_else(|| {
-            Some(Views { before: None, steps: steps_between(self.current_root(), value)? })
+            Some(Views {
+                before: None,
+                steps: steps_between(self.current_root(), value)?,
+                earlier: 0,
+            })
         })
     }
 
@@ -143,9 +154,12 @@ impl<'b> Alias<'b> {
         value: Var<'b>,
         layout: Layout,
     ) -> Alias<'b> {
-        let before = self.views.as_deref().map(|views| Rc::new((views.clone(), how)));
-        let views = before.map(|before| Views { before: Some(before), steps: Vec::new() });
-        self.with_views(views, value, layout)
+        let views = self.views.as_deref().map(|views| Views {
+            before: Some(Rc::new((views.clone(), how))),
+            steps: Vec::new(),
+            earlier: views.earlier + views.steps.len() + 1,
+        });
+        self.with_views(views.filter(|views| views.earlier <= MOST_VIEWS), value, layout)
     }
 
     fn with_views(&self, views: Option<Views<'b>>, value: Var<'b>, layout: Layout) -> Alias<'b> {
@@ -265,7 +279,8 @@ fn write_back<'b>(base: Var<'b>, views: &[Rearrangement], value: Var<'b>) -> Var
 fn steps_between<'b>(source: Var<'b>, mut value: Var<'b>) -> Option<Vec<Rearrangement>> {
     let mut steps = Vec::new();
     while value != source {
-        let (op, inputs) = value.producer().filter(|(op, _)| op.is_view())?;
+        let is_near = steps.len() < MOST_NEW_VIEWS;
+        let (op, inputs) = value.producer().filter(|(op, _)| op.is_view() && is_near)?;
         steps.push((op, value.shape()));
         value = inputs[0];
     }

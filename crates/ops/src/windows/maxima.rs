@@ -1,6 +1,6 @@
 //! Where the largest element of each window lies.
 
-use rushlight_ir::{DType, Reduction, Size, Var, Window};
+use rushlight_ir::{Builder, DType, Reduction, Size, Var, Window};
 
 use super::{Sliding, channels_first, channels_last, spatial_sizes};
 
@@ -10,9 +10,14 @@ fn position_dtype(count: &Size) -> DType {
 }
 
 /// The row-major positions, among axes of these `sizes`, of coordinates that broadcast together.
-pub fn flat_positions<'b>(coordinates: &[Var<'b>], sizes: &[Size]) -> Var<'b> {
+pub fn flat_positions<'b>(
+    builder: &'b Builder,
+    coordinates: &[Var<'b>],
+    sizes: &[Size],
+) -> Var<'b> {
     let later = coordinates.iter().zip(sizes).skip(1);
-    later.fold(coordinates[0], |flat, (&coordinate, size)| flat * size + coordinate)
+    let first = coordinates.first().copied().unwrap_or_else(|| builder.scalar(DType::I64, 0));
+    later.fold(first, |flat, (&coordinate, size)| flat * size + coordinate)
 }
 
 /// The position of the first candidate along `axes` that equals `largest`, or that of the last NaN.

@@ -147,7 +147,7 @@ impl<'b> Transposed<'b> {
             (shape[axis], shape[axes + axis]) = (run.phases, run.inputs.len());
             self.x.builder.constant(Tensor::from_values(DType::I64, &shape, &run.taps))
         });
-        let taps = flat_positions(&Vec::from_iter(coordinates), &self.window_size);
+        let taps = flat_positions(self.x.builder, &Vec::from_iter(coordinates), &self.window_size);
         let picked = self.weight.take(0, taps.merge(0..axes));
         // From `[phases, taps…, channels, groups, filters]`.
         let order = [axes + 2, 0, axes + 3, axes + 1].into_iter().chain(1..=axes);

@@ -97,7 +97,7 @@ fn maximum<'b>(c: &Call<'b>, axes: usize) -> Result<Vec<Var<'b>>> {
             (shape[axis], shape[axes + axis]) = (count.clone(), positions.size(1));
             positions.reshape(&shape)
         });
-        let positions = flat_positions(&Vec::from_iter(coordinates), &spatial_sizes(x));
+        let positions = flat_positions(c.builder, &Vec::from_iter(coordinates), &spatial_sizes(x));
         largest_at(x, x.merge(2..x.rank()).take(2, positions), positions)
     };
     Ok(results.map(|result| like_input(result, input)).into())

@@ -82,7 +82,7 @@ fn fractional<'b>(c: &Call<'b>, axes: usize) -> Result<Vec<Var<'b>>> {
         let taps = c.builder.positions(window[axis], 2 + axes + axis, rank);
         starts.replace(numbers.equals(last), slack) + taps
     });
-    let positions = flat_positions(&Vec::from_iter(coordinates), &spatial_sizes(x));
+    let positions = flat_positions(c.builder, &Vec::from_iter(coordinates), &spatial_sizes(x));
     let candidates = planes(x, axes).gather(2, positions.merge(2..rank));
     let results = largest_at(x, candidates.reshape(&positions.shape()), positions);
     Ok(results.map(|result| like_input(result, input)).into())
