@@ -23,6 +23,13 @@ def test_the_python_page(tmp_path, monkeypatch):
     assert names["report"].nodes == 3 and len(names["results"]) == 8
 
 
+def test_the_flex_attention_page(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec(*samples("docs/flex-attention.md", "python"), names)
+    assert names["gradients"]["bias"].shape == (4, 64)
+
+
 def test_the_command_line_page(tmp_path):
     pixels = numpy.ones((2, 2), numpy.float32)
     archive = saved(
