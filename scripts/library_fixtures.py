@@ -83,6 +83,11 @@ class Custom(nn.Module):
         return torch.ops.atelier.sharpen(torch.ops.atelier.blur(x))
 
 
+class Collatz(nn.Module):
+    def forward(self, x: Tensor) -> Any:
+        return while_loop(lambda x: x != 1, lambda x: ((3 * x + 1).where(x % 2 == 1, x // 2),), (x,))
+
+
 class Attention(nn.Module):
     def __init__(self) -> None:
         super().__init__()
@@ -142,6 +147,7 @@ def small_programs() -> dict[str, ExportedProgram]:
         "reading": export(Reading(), (torch.ones(2),)),
         "longer_tally": export(Tally(3), (torch.ones(3),)),
         "noise": export(Noise(), (torch.ones(64),)),
+        "collatz": export(Collatz(), (torch.tensor(6),)),
         "custom": export(Custom(), (torch.ones(2),)),
     }
 

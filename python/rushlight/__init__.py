@@ -12,12 +12,13 @@ from rushlight._errors import (
     InputError,
     OutOfMemoryError,
     RunError,
+    StoppedError,
     UnsupportedError,
 )
 from rushlight._gradients import Tape, Trainer
 from rushlight._kernels import AbstractContext, BackwardContext, Spec
 from rushlight._model import Gradient, Model, Port, Session, adopt, load, save
-from rushlight._native import VERSION
+from rushlight._native import VERSION, Cancel
 from rushlight._registry import Operator, Registry
 from rushlight._results import Record
 
@@ -26,6 +27,7 @@ __version__ = VERSION
 __all__ = [
     "AbstractContext",
     "BackwardContext",
+    "Cancel",
     "Departure",
     "Device",
     "Error",
@@ -42,6 +44,7 @@ __all__ = [
     "RunError",
     "Session",
     "Spec",
+    "StoppedError",
     "Tape",
     "Trainer",
     "UnsupportedError",

@@ -35,3 +35,9 @@ class OutOfMemoryError(Error, MemoryError):
     """There is not enough memory."""
 
     __module__ = "rushlight"
+
+
+class StoppedError(Error, RuntimeError):
+    """A call was cancelled, or reached its timeout."""
+
+    __module__ = "rushlight"

@@ -93,6 +93,12 @@ class Session:
         """Returns all state to its saved values."""
         self._session.reset()
 
+    def set_cancel(self, cancel: _native.Cancel) -> None:
+        """Has calls stop once this request is made. It takes the place of any earlier one."""
+        if not isinstance(cancel, _native.Cancel):
+            raise InputError(f"`cancel` is {_tensors.kind_of(cancel)}, but it must be a Cancel")
+        self._session.set_cancel(cancel)
+
 
 class _Differentiable(Session):
     def tape(self, wrt: Names, outputs: Names = "0", *, seed: int | None = None) -> Tape:
@@ -138,6 +144,7 @@ class Model(_Differentiable):
         self._options, self._torch_spec = options, torch_spec
         self._has_state = bool(self.state_names)
         self._idle = [self._session]
+        self._cancel: _native.Cancel | None = None
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         if self._has_state:
@@ -147,9 +154,16 @@ class Model(_Differentiable):
         except IndexError:
             session = self._model.session(None)
         try:
+            if self._cancel:
+                session.set_cancel(self._cancel)
             return self._call(session, args, kwargs)
         finally:
             self._idle.append(session)
+
+    def set_cancel(self, cancel: _native.Cancel) -> None:
+        """As for a session, and for the calls of all threads."""
+        super().set_cancel(cancel)
+        self._cancel = cancel
 
     def session(self, *, seed: int | None = None, sharing: Session | None = None) -> Session:
         """A caller with its own state, which starts from the saved values.
@@ -250,7 +264,7 @@ def _native_options(options: dict[str, Any]) -> _native.Options:
     }
     if options["device"] != "cpu":
         search_packages()
-    return _native.Options(**lent)
+    return _native.Options(lent)
 
 
 def _checked_seed(seed: int | None) -> int | None:
@@ -274,6 +288,9 @@ def load(
     tf32_matmul: bool | None = None,
     tf32_convolution: bool | None = None,
     registry: Registry | None = None,
+    limits: Mapping[str, int] | None = None,
+    timeout: float | None = None,
+    verify: bool = True,
 ) -> Model:
     """Compiles a model. Every operator that cannot run is named now.
 
@@ -290,8 +307,22 @@ def load(
             PyTorch, by default it may not.
         tf32_convolution: The same for convolutions, where by default it may.
         registry: The custom operators and backends that the model may use.
+        limits: New values for `nodes`, `nesting`, `inflated_bytes`, `folded_bytes` or
+            `arena_bytes`.
+        timeout: The seconds after which a call is stopped, at the end of the step that it is in.
+        verify: Whether to read all weights now, to verify their checksums.
     """
-    options = _options(threads, device, program, weights, winograd, registry)
+    options = _default_options(program, registry)
+    options |= {"device": device, "weights": dict(weights or {})}
+    options |= {"winograd": bool(winograd), "verify": bool(verify), "timeout": timeout}
+    if threads is not None:
+        options["threads"] = _whole_number("threads", threads, 1, _MOST_THREADS)
+    if not isinstance(timeout, numbers.Real | None):
+        raise InputError(f"`timeout` is {timeout!r}, but it must be a number of seconds")
+    if not isinstance(limits, Mapping | None):
+        raise InputError(f"`limits` is {limits!r}, but it must map names to numbers")
+    for name, most in (limits or {}).items():
+        options["limits"].append((name, _whole_number(name, most, 0, sys.maxsize)))
     switches = zip((tf32_matmul, tf32_convolution), options["tf32"], strict=True)
     options["tf32"] = tuple(default if own is None else own for own, default in switches)
     saved, torch_spec = _saved(source)
@@ -311,31 +342,27 @@ def adopt(
     from rushlight import _adoption
 
     registry = Registry() if registry is None else registry
-    options = _native_options(_options(None, "cpu", program, None, True, registry))
+    options = _native_options(_default_options(program, registry))
     for name in _native.Model.unsupported(_saved(source)[0], options):
         if name.partition("::")[0] not in (name, "aten", "prim", "prims", "higher_order"):
             _adoption.adopt(registry, name)
     return registry
 
 
-def _options(
-    threads: int | None,
-    device: str,
-    program: str | None,
-    weights: Mapping[str, Any] | None,
-    winograd: bool,
-    registry: Registry | None,
-) -> dict[str, Any]:
+def _default_options(program: str | None, registry: Registry | None) -> dict[str, Any]:
     if not isinstance(registry, Registry | None):
         raise InputError(f"`registry` is {_tensors.kind_of(registry)}, but it must be a Registry")
     return {
-        "threads": 0 if threads is None else _whole_number("threads", threads, 1, _MOST_THREADS),
-        "device": device,
+        "threads": 0,
+        "device": "cpu",
         "program": program,
-        "weights": dict(weights or {}),
-        "winograd": winograd,
+        "weights": {},
+        "winograd": True,
         "tf32": TF32.get(),
         "registry": tuple(registry._steps) if registry else (),
+        "limits": [],
+        "timeout": None,
+        "verify": True,
     }
 
 

@@ -16,6 +16,7 @@ _Callback: TypeAlias = tuple[object, bool]
 
 __all__ = [
     "VERSION",
+    "Cancel",
     "Device",
     "Model",
     "Options",
@@ -29,6 +30,11 @@ __all__ = [
 VERSION: str
 
 def command(arguments: Sequence[str]) -> int: ...
+
+@final
+class Cancel:
+    def __new__(cls) -> Cancel: ...
+    def cancel(self) -> None: ...
 
 @final
 class Device:
@@ -47,16 +53,7 @@ class Device:
 
 @final
 class Options:
-    def __new__(
-        cls,
-        threads: int,
-        device: str,
-        program: str | None,
-        winograd: bool,
-        tf32: tuple[bool, bool],
-        weights: Sequence[tuple[str, object]],
-        registry: Registry,
-    ) -> Options: ...
+    def __new__(cls, choices: dict[str, object]) -> Options: ...
 
 @final
 class Registry:
@@ -105,6 +102,7 @@ class Session:
     def state(self, name: str) -> NDArray[Any]: ...
     def set_state(self, name: str, value: object) -> None: ...
     def reset(self) -> None: ...
+    def set_cancel(self, cancel: Cancel) -> None: ...
     def seed(self, seed: int) -> None: ...
 
 @final

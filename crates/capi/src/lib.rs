@@ -1,6 +1,7 @@
 //! The C interface. `include/rushlight.h` is generated from these files, and its first comment
 //! states what every function requires of its pointers.
 
+mod cancel;
 mod gradients;
 mod model;
 mod options;

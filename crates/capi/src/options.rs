@@ -2,6 +2,7 @@
 
 use std::ffi::c_char;
 use std::mem::MaybeUninit;
+use std::time::Duration;
 
 use rushlight::{Options, Result, unstable};
 use rushlight_foreign::dlpack::DLTensor;
@@ -68,6 +69,38 @@ pub extern "C" fn rushlight_options_set_tf32(
     convolution: bool,
 ) -> RushlightStatus {
     change(options, |options| Ok(options.tf32_matmul(matmul).tf32_convolution(convolution)))
+}
+
+/// Raises or lowers a limit: "nodes", "nesting", "inflated_bytes", "folded_bytes" or "arena_bytes".
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn rushlight_options_set_limit(
+    options: Option<&mut RushlightOptions>,
+    name: *const c_char,
+    most: usize,
+) -> RushlightStatus {
+    // SAFETY: the header requires a string.
+    change(options, |options| Ok(options.limit(unsafe { text(name, "name") }?.parse()?, most)))
+}
+
+/// Stops any run that takes longer than this, at the end of the step that it is in.
+#[unsafe(no_mangle)]
+pub extern "C" fn rushlight_options_set_timeout(
+    options: Option<&mut RushlightOptions>,
+    seconds: f64,
+) -> RushlightStatus {
+    let refusal = |_| unstable::input_error(format!("the timeout cannot be {seconds} seconds"));
+    change(options, |options| {
+        Ok(options.timeout(Duration::try_from_secs_f64(seconds).map_err(refusal)?))
+    })
+}
+
+/// Whether loading reads all weights to verify their checksums. The default is true.
+#[unsafe(no_mangle)]
+pub extern "C" fn rushlight_options_set_verify(
+    options: Option<&mut RushlightOptions>,
+    verify: bool,
+) -> RushlightStatus {
+    change(options, |options| Ok(options.verify(verify)))
 }
 
 /// Where to run: "cpu", the default; "cuda" or "cuda:N"; "reference", the slow and plain evaluator; or

@@ -9,6 +9,7 @@ use rushlight::{Model, Outputs, Port, Result, Session, Tensor, unstable};
 use rushlight_foreign::dlpack::{self, DLTensor, Extents};
 use rushlight_foreign::{Argument, refuse_input};
 
+use crate::cancel::RushlightCancel;
 use crate::model::RushlightModel;
 use crate::status::{RushlightStatus, status};
 use crate::{at, copied, create, items, required, text};
@@ -120,6 +121,19 @@ pub extern "C" fn rushlight_session_free(session: Option<Box<RushlightSession>>)
         drop(session);
         Ok(())
     });
+}
+
+/// Has runs stop once this request is made, at the end of the step that they are in. It takes the
+/// place of any earlier one.
+#[unsafe(no_mangle)]
+pub extern "C" fn rushlight_session_set_cancel(
+    session: Option<&mut RushlightSession>,
+    cancel: Option<&RushlightCancel>,
+) -> RushlightStatus {
+    status(|| {
+        required(session, "session")?.session.set_cancel(&required(cancel, "cancel")?.0);
+        Ok(())
+    })
 }
 
 /// Runs the model on one input for each of its ports, in their order. Once sizes stop growing, this

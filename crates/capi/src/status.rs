@@ -22,6 +22,8 @@ pub enum RushlightStatus {
     Memory = 5,
     /// A bug in rushlight.
     Internal = 6,
+    /// A run was cancelled, or reached its timeout.
+    Stopped = 7,
 }
 
 thread_local! {
@@ -60,6 +62,7 @@ impl RushlightStatus {
             ErrorKind::Input => RushlightStatus::Input,
             ErrorKind::Run => RushlightStatus::Run,
             ErrorKind::Memory => RushlightStatus::Memory,
+            ErrorKind::Stopped => RushlightStatus::Stopped,
             _ => RushlightStatus::Internal,
         }
     }

@@ -180,6 +180,31 @@ static void options_reach_the_model(void) {
   rushlight_session_free(session);
 }
 
+static void runs_are_limited_and_stopped(void) {
+  RushlightOptions *options;
+  RushlightModel *model;
+  RushlightCancel *cancel;
+  float zeros[3] = {0};
+  int64_t shape[] = {1, 3};
+  SUCCEEDS(rushlight_options_new(&options));
+  FAILS(rushlight_options_set_limit(options, "size", 1), INPUT, "arena_bytes");
+  FAILS(rushlight_options_set_timeout(options, -1), INPUT, "-1 seconds");
+  SUCCEEDS(rushlight_options_set_timeout(options, 3600));
+  SUCCEEDS(rushlight_options_set_verify(options, false));
+  RushlightSession *session = session_of("affine.pt2", options);
+  SUCCEEDS(rushlight_options_set_limit(options, "nodes", 0));
+  FAILS(rushlight_model_load("affine.pt2", options, &model), UNSUPPORTED, "`nodes` is 0");
+  rushlight_options_free(options);
+
+  SUCCEEDS(rushlight_cancel_new(&cancel));
+  SUCCEEDS(rushlight_session_set_cancel(session, cancel));
+  SUCCEEDS(run_on(session, tensor_of(zeros, kDLFloat, 32, 2, shape), 0));
+  SUCCEEDS(rushlight_cancel(cancel));
+  rushlight_cancel_free(cancel);
+  FAILS(run_on(session, tensor_of(zeros, kDLFloat, 32, 2, shape), 0), STOPPED, "cancelled");
+  rushlight_session_free(session);
+}
+
 static int64_t calls_of(RushlightSession *session) {
   DLTensor state;
   SUCCEEDS(rushlight_session_state(session, "calls", &state));
@@ -301,6 +326,7 @@ int main(void) {
   bad_tensors_are_refused();
   bad_files_and_null_handles_are_refused();
   options_reach_the_model();
+  runs_are_limited_and_stopped();
   state_is_read_set_and_shared();
   gradients_come_in_one_call_or_two();
   a_program_registers_operators_of_its_own();

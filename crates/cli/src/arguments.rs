@@ -1,11 +1,12 @@
 //! The commands and their flags.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use clap_complete::Shell;
-use rushlight::{Model, Options, Session};
+use rushlight::{Limit, Model, Options, Session};
 
 use crate::commands::conform::Conform;
 use crate::commands::gen_backend::GenBackend;
@@ -145,12 +146,37 @@ pub struct ModelFlags {
     /// Seed for random operators
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+    /// Change nodes, nesting, inflated_bytes, folded_bytes or arena_bytes. Repeat it for more
+    #[arg(long, value_name = "NAME=N", value_parser = limit_and_value)]
+    limit: Vec<(Limit, usize)>,
+    /// Stop any run that takes longer than this
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+    /// Load sooner, without verifying the checksums of large weights
+    #[arg(long)]
+    no_verify: bool,
+}
+
+fn limit_and_value(text: &str) -> Result<(Limit, usize)> {
+    let (name, value) = text.split_once('=').context("write NAME=NUMBER")?;
+    Ok((name.parse()?, value.parse()?))
+}
+
+fn seconds(text: &str) -> Result<Duration> {
+    Ok(Duration::try_from_secs_f64(text.parse()?)?)
 }
 
 impl ModelFlags {
     pub fn options(&self) -> Result<Options> {
         let mut options = self.plugins.options().device(&self.device).winograd(!self.no_winograd);
         options = options.tf32_matmul(self.tf32_matmul).tf32_convolution(!self.no_tf32_convolution);
+        options = options.verify(!self.no_verify);
+        for &(limit, most) in &self.limit {
+            options = options.limit(limit, most);
+        }
+        if let Some(timeout) = self.timeout {
+            options = options.timeout(timeout);
+        }
         if let Some(threads) = self.threads {
             options = options.threads(threads.into());
         }

@@ -1,5 +1,7 @@
 //! Computes what depends only on constants, and computes nothing twice.
 
+use std::cell::Cell;
+
 use rushlight_backend::Registry;
 use rushlight_ir::{
     Builder, DType, Graph, Layout, Module, Node, Op, Size, Tensor, Type, Value, Var,
@@ -29,21 +31,32 @@ pub enum Round {
     Last,
 }
 
-pub fn fold(module: &mut Module, registry: &Registry, round: Round) -> Result<(), String> {
-    replace_graph(module, |builder, graph| fold_graph(builder, graph, registry, round))?;
+/// Computes constants, until they have taken a given number of bytes.
+pub struct Folder<'r> {
+    registry: &'r Registry,
+    bytes_left: Cell<usize>,
+}
+
+impl<'r> Folder<'r> {
+    pub fn new(registry: &'r Registry, most_bytes: usize) -> Folder<'r> {
+        Folder { registry, bytes_left: most_bytes.into() }
+    }
+}
+
+pub fn fold(module: &mut Module, folder: &Folder<'_>, round: Round) -> Result<(), String> {
+    replace_graph(module, |builder, graph| fold_graph(builder, graph, folder, round))?;
     prune(&mut module.graph);
     Ok(())
 }
 
-fn fold_graph(builder: &Builder, graph: Graph, registry: &Registry, round: Round) -> Graph {
+fn fold_graph(builder: &Builder, graph: Graph, folder: &Folder<'_>, round: Round) -> Graph {
     let mut seen = FxHashMap::<(Op, Vec<Value>, Vec<Type>), Vec<Var<'_>>>::default();
     let is_weight = graph.weights_of_products();
     rebuild(builder, graph, |mut node| {
         if !node.op.subgraphs().is_empty() {
             sink_constants(&mut node.op, &mut node.inputs, node.results.len());
             for subgraph in node.op.subgraphs_mut() {
-                *subgraph =
-                    fold_graph(&builder.nested(), std::mem::take(subgraph), registry, round);
+                *subgraph = fold_graph(&builder.nested(), std::mem::take(subgraph), folder, round);
             }
             return node.keep();
         }
@@ -69,7 +82,7 @@ fn fold_graph(builder: &Builder, graph: Graph, registry: &Registry, round: Round
         let key = (node.op, inputs.iter().map(|input| input.value).collect(), results);
         let build = |(op, _, results): &(Op, _, Vec<Type>)| {
             if let Some(tensors) =
-                (!stays).then(|| evaluate(registry, op, &inputs, results)).flatten()
+                (!stays).then(|| evaluate(folder, op, &inputs, results)).flatten()
             {
                 return tensors.into_iter().map(|tensor| builder.constant(tensor)).collect();
             }
@@ -91,7 +104,7 @@ fn expanded<'b>(x: Var<'b>, shape: &[Size]) -> Var<'b> {
 
 /// A node that fails is left in place, so that it fails only if a run reaches it.
 fn evaluate(
-    registry: &Registry,
+    Folder { registry, bytes_left }: &Folder<'_>,
     op: &Op,
     inputs: &[Var<'_>],
     results: &[Type],
@@ -106,13 +119,21 @@ fn evaluate(
     let depth = match op {
         Op::MatMul => *tensors[0].shape().last()?,
         Op::Convolution { .. } => tensors[1].shape()[1..].iter().product(),
+        Op::Pool { window, .. } => {
+            window.size.iter().fold(1usize, |count, &size| count.saturating_mul(size))
+        }
         _ => 0,
     };
+    // A broadcast input has far more elements than bytes.
+    let elements = tensors.iter().map(Tensor::count).max().unwrap_or(0);
     let is_free = op.is_view() && op.view_layout(&tensors[0].layout(), &results[0].shape).is_some();
     let is_cheap = new_bytes <= MOST_NEW_BYTES.max(old_bytes.saturating_mul(MOST_GROWTH))
+        && elements <= MOST_NEW_BYTES.max(old_bytes.saturating_mul(MOST_GROWTH))
         && (new_bytes / results.first()?.dtype.size()).saturating_mul(depth)
             <= MOST_MULTIPLICATIONS;
-    (is_free || is_cheap).then_some(())?;
+    if !is_free {
+        bytes_left.set(bytes_left.get().checked_sub(new_bytes).filter(|_| is_cheap)?);
+    }
     let tensors = rushlight_reference::evaluate(registry, op, &tensors, results).ok()?;
     Some(tensors.into_iter().map(|x| as_uniform(&x).filter(|_| !is_free).unwrap_or(x)).collect())
 }

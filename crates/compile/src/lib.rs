@@ -16,12 +16,13 @@ mod siblings;
 mod unrolled;
 mod used_rows;
 
+pub use fold::Folder;
 pub use partition::{Part, Piece, partition};
 pub use prune::prune;
 
 use std::cell::Cell;
 
-use rushlight_backend::{Backend, Registry};
+use rushlight_backend::Backend;
 use rushlight_ir::{Graph, Module, Node};
 use rustc_hash::FxHashSet;
 
@@ -30,24 +31,24 @@ use rebuild::{each_graph, rebuild};
 
 /// Folds constants, merges equal nodes, joins written-out idioms into primitives and drops what
 /// is not used.
-pub fn simplify(module: &mut Module, registry: &Registry) -> Result<(), String> {
+pub fn simplify(module: &mut Module, folder: &Folder<'_>) -> Result<(), String> {
     prune(&mut module.graph);
     each_graph(module, &block_counts::count_from_formulas)?;
     prune(&mut module.graph);
-    fold(module, registry, Round::First)?;
-    fold(module, registry, Round::Second)?;
+    fold(module, folder, Round::First)?;
+    fold(module, folder, Round::Second)?;
     for pass in [unrolled::roll_up, used_rows::trim, joins::distribute, siblings::merge] {
         each_graph(module, &pass)?;
         prune(&mut module.graph);
     }
-    fold(module, registry, Round::Last)
+    fold(module, folder, Round::Last)
 }
 
 /// Replaces the nodes that no backend takes by their decompositions, until none is left that has one.
 pub fn decompose(
     module: &mut Module,
     backends: &[&dyn Backend],
-    registry: &Registry,
+    folder: &Folder<'_>,
 ) -> Result<(), String> {
     let is_left = |graph: &Graph, node: &Node| {
         let takes = |backend: &&dyn Backend| {
@@ -72,5 +73,5 @@ pub fn decompose(
         })?;
         rounds += 1;
     }
-    if rounds > 1 { fold(module, registry, Round::Last) } else { Ok(()) }
+    if rounds > 1 { fold(module, folder, Round::Last) } else { Ok(()) }
 }

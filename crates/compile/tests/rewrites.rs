@@ -1,6 +1,7 @@
 //! That each rewrite happens. The CPU backend's tests and the recorded ones check the results.
 
 use rushlight_backend::Registry;
+use rushlight_compile::Folder;
 use rushlight_ir::{Builder, DType, Function, Graph, Module, Op, Tensor, Type, Var};
 
 fn simplified(shape: &[usize], build: impl for<'b> Fn(Var<'b>) -> Var<'b>) -> Graph {
@@ -8,7 +9,7 @@ fn simplified(shape: &[usize], build: impl for<'b> Fn(Var<'b>) -> Var<'b>) -> Gr
     rushlight_reference::register(&mut registry);
     let result = build(builder.input(Type::new(DType::F32, shape.to_vec())));
     let mut module = Module { graph: builder.finish(&[result]), ..Module::default() };
-    rushlight_compile::simplify(&mut module, &registry).unwrap();
+    rushlight_compile::simplify(&mut module, &Folder::new(&registry, usize::MAX)).unwrap();
     module.graph
 }
 

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use rushlight_backend::{Backend, Registry};
+use rushlight_compile::Folder;
 use rushlight_custom::{Device, Library};
 use rushlight_ir::{AlignedBytes, DType, Module, Storage, Tensor};
 use rushlight_pt2::Program;
@@ -44,8 +45,14 @@ impl Route {
     /// Gives the results, and then each input and state as the run left it.
     pub fn run(&self, mut module: Module, inputs: &[(String, Tensor)]) -> Result<Vec<Tensor>> {
         let backends = Vec::from_iter(self.backends.iter().map(|backend| &**backend));
-        rushlight_compile::simplify(&mut module, &self.registry).map_err(text)?;
-        rushlight_compile::decompose(&mut module, &backends, &self.registry).map_err(text)?;
+        rushlight_compile::simplify(&mut module, &Folder::new(&self.registry, usize::MAX))
+            .map_err(text)?;
+        rushlight_compile::decompose(
+            &mut module,
+            &backends,
+            &Folder::new(&self.registry, usize::MAX),
+        )
+        .map_err(text)?;
         let program = rushlight_runtime::Program::compile(&module, &backends, &self.registry);
         let mut machine = Machine::new(program.map_err(text)?.into());
 
@@ -89,6 +96,9 @@ fn text(error: impl ToString) -> String {
 
 fn describe(fault: Fault) -> String {
     match fault {
-        Fault::Input(message) | Fault::Memory(message) | Fault::Model { message, .. } => message,
+        Fault::Input(message)
+        | Fault::Memory(message)
+        | Fault::Stopped(message)
+        | Fault::Model { message, .. } => message,
     }
 }

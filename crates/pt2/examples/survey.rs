@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::Instant;
 
-use rushlight_pt2::{Archive, ReadError};
+use rushlight_pt2::{Archive, Limits, ReadError};
 
 fn survey(path: &Path) -> Result<(), ReadError> {
     let mut start = Instant::now();
-    let archive = Archive::open(path)?;
+    let archive = Archive::open(path, Limits::NONE)?;
     for name in archive.program_names() {
         let program = archive.program(name)?;
         let elapsed = start.elapsed();

@@ -12,13 +12,27 @@ use crate::symbolic::{self, Symbols};
 use crate::weights::{Shelf, Weights};
 use crate::zip::Zip;
 use crate::{
-    CallSignature, Foreign, Program, ReadError, Sample, encoding, json, samples, signature,
+    CallSignature, Foreign, Program, ReadError, Sample, checksums, encoding, json, samples,
+    signature,
 };
 
 /// Where torch 2.6 and 2.7 put their only program.
 const FLAT_PROGRAM: &str = "serialized_exported_program.json";
 /// The name that `torch.export.save` gives its program.
 const DEFAULT_NAME: &str = "model";
+
+/// Past one of these, an archive is refused.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub nodes: usize,
+    pub nesting: usize,
+    pub inflated_bytes: usize,
+}
+
+impl Limits {
+    pub const NONE: Limits =
+        Limits { nodes: usize::MAX, nesting: usize::MAX, inflated_bytes: usize::MAX };
+}
 
 /// An opened .pt2 file. The weights of its programs keep its bytes alive on their own.
 pub struct Archive {
@@ -27,26 +41,33 @@ pub struct Archive {
     root: String,
     flat: bool,
     names: Vec<String>,
+    limits: Limits,
 }
 
 impl Archive {
     /// Maps a file. While the archive or any weight from it is alive, replace the file only by
     /// renaming another over it: a write to it changes the weights or ends the process.
-    pub fn open(path: &Path) -> Result<Self> {
-        Self::new(Blob::open(path)?)
+    pub fn open(path: &Path, limits: Limits) -> Result<Self> {
+        Self::new(Blob::open(path)?, limits)
     }
 
     /// Reads an archive from a copy of `bytes`.
-    pub fn from_bytes(bytes: impl AsRef<[u8]>) -> Result<Self> {
-        Self::new(copy_of(bytes.as_ref())?.into())
+    pub fn from_bytes(bytes: impl AsRef<[u8]>, limits: Limits) -> Result<Self> {
+        Self::new(copy_of(bytes.as_ref())?.into(), limits)
     }
 
-    fn new(bytes: Blob) -> Result<Self> {
-        let zip = Zip::new(bytes)?;
+    fn new(bytes: Blob, limits: Limits) -> Result<Self> {
+        let zip = Zip::new(bytes)?.inflating_to_at_most(limits.inflated_bytes)?;
         let foreign = |zip: &Zip| ReadError::NotAnExport(Foreign::of_entries(zip.paths()));
         let Some(root) = zip.folder_of("archive_format")? else {
             let root = zip.folder_of(FLAT_PROGRAM)?.ok_or_else(|| foreign(&zip))?;
-            return Ok(Self { zip, root, flat: true, names: vec![DEFAULT_NAME.to_owned()] });
+            return Ok(Self {
+                zip,
+                root,
+                flat: true,
+                names: vec![DEFAULT_NAME.to_owned()],
+                limits,
+            });
         };
         let models = format!("{root}models/");
         let mut names: Vec<String> = (zip.paths())
@@ -59,7 +80,7 @@ impl Archive {
         if names.is_empty() {
             return Err(foreign(&zip));
         }
-        let archive = Self { zip, root, flat: false, names };
+        let archive = Self { zip, root, flat: false, names, limits };
         archive.require("archive_format", "pt2")?;
         archive.require("archive_version", "0")?;
         archive.require("byteorder", "little")?;
@@ -74,6 +95,16 @@ impl Archive {
             ))),
             _ => Ok(()),
         }
+    }
+
+    /// Verifies the checksums of large tensors, which reading a program leaves out, while `work` runs.
+    pub fn verify_during<T, E>(
+        &self,
+        threads: usize,
+        work: impl FnOnce() -> Result<T, E>,
+    ) -> Result<Result<T, E>> {
+        let claims = self.zip.unverified(|path| !path.ends_with(".json"))?;
+        checksums::verify_during(&claims, threads, work)
     }
 
     /// The whole file.
@@ -94,7 +125,8 @@ impl Archive {
         let call =
             CallSignature::read(&module.module_call_graph, &module.treespec_namedtuple_fields)?;
         let mut symbols = Symbols::new(&saved.range_constraints, &module.graph)?;
-        let graph = GraphReader::new(&mut symbols, saved.schema_version).graph(module.graph)?;
+        let graph = GraphReader::new(&mut symbols, saved.schema_version, self.limits)
+            .graph(module.graph)?;
 
         let mut weights = Weights::new(&self.zip, self.shelves(name))?;
         let inputs = signature::inputs(module.signature.input_specs, &graph, &mut weights)?;

@@ -54,6 +54,11 @@ pub(crate) fn unsupported(reason: impl Display) -> ReadError {
     ReadError::Unsupported(reason.to_string())
 }
 
+/// `name` is that of the option which sets the limit.
+pub(crate) fn over_limit(what: impl Display, name: &str, limit: usize) -> ReadError {
+    unsupported(format!("{what}, and the limit `{name}` is {limit}"))
+}
+
 /// The start of a text that may be very long.
 pub(crate) fn excerpt(text: &str) -> String {
     match text.char_indices().nth(200) {

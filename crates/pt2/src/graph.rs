@@ -6,11 +6,11 @@ use std::sync::Arc;
 use rushlight_ir::{DType, Layout, MAX_RANK, Number, Size};
 use rustc_hash::FxHashMap;
 
-use crate::error::{Result, damaged, unsupported};
+use crate::error::{Result, damaged, over_limit, unsupported};
 use crate::json::{self, Float, Named, STRIDED};
 use crate::origin::Origins;
 use crate::symbolic::Symbols;
-use crate::{Argument, Graph, MemoryFormat, Node, Target, TensorMeta, encoding};
+use crate::{Argument, Graph, Limits, MemoryFormat, Node, Target, TensorMeta, encoding};
 
 pub(crate) struct GraphReader<'r, 'a> {
     symbols: &'r mut Symbols,
@@ -19,15 +19,29 @@ pub(crate) struct GraphReader<'r, 'a> {
     targets: FxHashMap<String, (Target, Arc<str>)>,
     /// Before torch 2.8, a subgraph node's only result is saved as a list of one.
     lone_results_are_lists: bool,
+    limits: Limits,
+    node_count: usize,
+    /// How many graphs lie around the next one.
+    depth: usize,
 }
 
 impl<'r, 'a> GraphReader<'r, 'a> {
-    pub(crate) fn new(symbols: &'r mut Symbols, version: json::Version) -> Self {
+    pub(crate) fn new(symbols: &'r mut Symbols, version: json::Version, limits: Limits) -> Self {
         let (origins, targets) = Default::default();
-        Self { symbols, origins, targets, lone_results_are_lists: version.minor < 8 }
+        let lone_results_are_lists = version.minor < 8;
+        Self { symbols, origins, targets, lone_results_are_lists, limits, node_count: 0, depth: 0 }
     }
 
     pub(crate) fn graph(&mut self, saved: json::Graph<'a>) -> Result<Graph> {
+        self.node_count += saved.nodes.len();
+        if self.node_count > self.limits.nodes {
+            let what = format!("the program has at least {} nodes", self.node_count);
+            return Err(over_limit(what, "nodes", self.limits.nodes));
+        }
+        if self.depth > self.limits.nesting {
+            let what = format!("the program has at least {} levels of subgraphs", self.depth);
+            return Err(over_limit(what, "nesting", self.limits.nesting));
+        }
         let mut tensors = HashMap::with_capacity(saved.tensor_values.0.len());
         for (name, meta) in saved.tensor_values.0 {
             let meta = self.tensor_meta(&name, &meta)?;
@@ -148,7 +162,12 @@ impl<'r, 'a> GraphReader<'r, 'a> {
             AsMemoryFormat(number) => Argument::MemoryFormat(memory_format(number)?),
             AsLayout(number) => Argument::Layout { strided: number == STRIDED },
             AsDevice(device) => Argument::Device(device.kind.into_owned()),
-            AsGraph { graph } => Argument::Graph(Box::new(self.graph(*graph)?)),
+            AsGraph { graph } => {
+                self.depth += 1;
+                let graph = self.graph(*graph)?;
+                self.depth -= 1;
+                Argument::Graph(Box::new(graph))
+            }
             AsOperator(spelling) => Argument::Operator(self.target(&spelling).0),
             AsCustomObj { class_fqn } => Argument::Object(class_fqn),
         })

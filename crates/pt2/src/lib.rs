@@ -1,7 +1,9 @@
 //! Reads .pt2 archives into ATen graphs.
 //!
 //! ```no_run
-//! let archive = rushlight_pt2::Archive::open("model.pt2".as_ref())?;
+//! use rushlight_pt2::{Archive, Limits};
+//!
+//! let archive = Archive::open("model.pt2".as_ref(), Limits::NONE)?;
 //! let program = archive.program("model")?;
 //! println!("{} nodes", program.graph.nodes.len());
 //! # Ok::<(), rushlight_pt2::ReadError>(())
@@ -11,6 +13,7 @@
 
 mod archive;
 mod blob;
+mod checksums;
 mod encoding;
 mod error;
 mod foreign;
@@ -29,7 +32,7 @@ mod tree;
 mod weights;
 mod zip;
 
-pub use archive::Archive;
+pub use archive::{Archive, Limits};
 pub use error::ReadError;
 pub use foreign::Foreign;
 pub use program::*;

@@ -2,21 +2,21 @@
 
 use std::io::{self, Read};
 
-use flate2::Crc;
 use flate2::bufread::DeflateDecoder;
 use rawzip::{CompressionMethod, ZipArchive, ZipArchiveEntryWayfinder, ZipSliceArchive};
 use rushlight_ir::Bytes;
 use rustc_hash::FxHashMap;
 
 use crate::blob::{Blob, allocate};
-use crate::error::{Result, damaged, unsupported};
+use crate::checksums::Claim;
+use crate::error::{Result, damaged, over_limit, unsupported};
 use crate::{Foreign, ReadError};
 
 /// Deflate cannot expand its input by more than this factor.
 const MAX_INFLATION: u64 = 1032;
 /// The most bytes of JSON, pickle or other text in one entry.
 const MAX_DOCUMENT: u64 = 1 << 30;
-/// A larger stored payload is not checksummed, since that would read every page of it.
+/// A larger stored payload is not verified as it is read, since that touches every page of it.
 const MAX_CHECKED_PAYLOAD: u64 = 16 << 10;
 
 struct Entry {
@@ -24,6 +24,13 @@ struct Entry {
     method: CompressionMethod,
     encrypted: bool,
     checksum: u32,
+}
+
+impl Entry {
+    fn is_large_and_stored(&self) -> bool {
+        self.method == CompressionMethod::STORE
+            && self.place.uncompressed_size_hint() > MAX_CHECKED_PAYLOAD
+    }
 }
 
 pub(crate) struct Zip {
@@ -66,6 +73,17 @@ impl Zip {
             return Err(damaged("its entries claim more bytes than the file has"));
         }
         Ok(Self { archive, entries })
+    }
+
+    pub(crate) fn inflating_to_at_most(self, limit: usize) -> Result<Self> {
+        let compressed = self.entries.values().filter(|own| own.method != CompressionMethod::STORE);
+        let total =
+            compressed.map(|own| own.place.uncompressed_size_hint()).fold(0, u64::saturating_add);
+        if total > limit as u64 {
+            let what = format!("the archive inflates to {total} bytes");
+            return Err(over_limit(what, "inflated_bytes", limit));
+        }
+        Ok(self)
     }
 
     /// A zip that is itself an entry. torch never compresses these, and a second round of
@@ -111,9 +129,20 @@ impl Zip {
     /// An entry of tensor data, which is left untouched if it is large and stored.
     pub(crate) fn payload(&self, path: &str) -> Result<Option<Blob>> {
         let Some(entry) = self.entries.get(path) else { return Ok(None) };
-        let check = entry.method != CompressionMethod::STORE
-            || entry.place.uncompressed_size_hint() <= MAX_CHECKED_PAYLOAD;
-        self.read(path, entry, check).map(Some)
+        self.read(path, entry, !entry.is_large_and_stored()).map(Some)
+    }
+
+    /// The entries that [`Zip::payload`] does not verify, in the file's order.
+    pub(crate) fn unverified(&self, is_payload: impl Fn(&str) -> bool) -> Result<Vec<Claim<'_>>> {
+        let mut claims = Vec::new();
+        for (path, entry) in &self.entries {
+            if entry.is_large_and_stored() && entry.checksum != 0 && is_payload(path) {
+                let bytes = self.read(path, entry, false)?;
+                claims.push(Claim { path, bytes, checksum: entry.checksum });
+            }
+        }
+        claims.sort_unstable_by_key(|claim| claim.bytes.as_ptr());
+        Ok(claims)
     }
 
     fn read(&self, path: &str, entry: &Entry, check: bool) -> Result<Blob> {
@@ -143,11 +172,11 @@ impl Zip {
                 )));
             }
         };
-        // torch writes zero when it is told not to compute checksums.
-        if check && entry.checksum != 0 && checksum(&bytes) != entry.checksum {
-            return Err(damaged(format!("`{path}` fails its checksum")));
+        let claim = Claim { path, bytes, checksum: entry.checksum };
+        if check {
+            claim.verify()?;
         }
-        Ok(bytes)
+        Ok(claim.bytes)
     }
 }
 
@@ -158,10 +187,4 @@ fn inflate(compressed: &[u8], destination: &mut [u8]) -> io::Result<()> {
         0 => Ok(()),
         _ => Err(io::Error::other("it is longer than it claims")),
     }
-}
-
-fn checksum(bytes: &[u8]) -> u32 {
-    let mut crc = Crc::new();
-    crc.update(bytes);
-    crc.sum()
 }

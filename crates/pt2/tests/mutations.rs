@@ -7,7 +7,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::RngSeed;
 use rawzip::CompressionMethod;
-use rushlight_pt2::{Archive, InputKind, OutputKind, ReadError, WeightValue};
+use rushlight_pt2::{Archive, InputKind, Limits, OutputKind, ReadError, WeightValue};
 use serde_json::{Value, json};
 
 const FIXTURES: &[&str] =
@@ -15,7 +15,7 @@ const FIXTURES: &[&str] =
 
 fn check(bytes: &[u8]) {
     let read_all = || -> Result<(), ReadError> {
-        let archive = Archive::from_bytes(bytes)?;
+        let archive = Archive::from_bytes(bytes, Limits::NONE)?;
         let name = &archive.program_names()[0];
         let program = archive.program(name)?;
         assert_eq!(program.inputs.len(), program.graph.inputs.len());

@@ -6,8 +6,8 @@ use common::*;
 use rawzip::CompressionMethod;
 use rushlight_ir::{DType, Hints, Number};
 use rushlight_pt2::{
-    Archive, Argument, InputKind, Key, Node, OutputKind, Program, Sample, Target, WeightRole,
-    WeightValue,
+    Archive, Argument, InputKind, Key, Limits, Node, OutputKind, Program, Sample, Target,
+    WeightRole, WeightValue,
 };
 use serde_json::json;
 
@@ -44,7 +44,11 @@ fn check_tied(program: &Program) {
 fn every_layout_gives_the_same_program() {
     for name in ["tied", "tied_decomposed", "tied_layout_2_6", "tied_layout_2_8"] {
         check_tied(&program(name));
-        let samples = Archive::open(&path(name)).unwrap().sample_inputs("model").unwrap().unwrap();
+        let samples = Archive::open(&path(name), Limits::NONE)
+            .unwrap()
+            .sample_inputs("model")
+            .unwrap()
+            .unwrap();
         assert!(matches!(samples[..], [Sample::Tensor(_), Sample::Number(Number::Float(1.5))]));
     }
 }
@@ -58,7 +62,7 @@ fn rezipped_archives_are_read() {
         });
         let entries = Entries(moved.collect()).with(&format!("{root}models/._model.json"), [0]);
         for method in [CompressionMethod::STORE, CompressionMethod::DEFLATE] {
-            let archive = Archive::from_bytes(entries.zip(method)).unwrap();
+            let archive = Archive::from_bytes(entries.zip(method), Limits::NONE).unwrap();
             assert_eq!(archive.program_names(), ["model"]);
             assert_eq!(archive.extra_file("models/model.json").unwrap().unwrap(), b"user data");
             check_tied(&archive.program("model").unwrap());
@@ -68,7 +72,7 @@ fn rezipped_archives_are_read() {
 
 #[test]
 fn mapped_weights_are_not_copied_and_outlive_a_release() {
-    let archive = Archive::open(&path("tied")).unwrap();
+    let archive = Archive::open(&path("tied"), Limits::NONE).unwrap();
     let [first, second] = [(); 2].map(|()| archive.program("model").unwrap());
     drop(archive);
     let weight = tensor(&first, "first.weight");
@@ -81,7 +85,7 @@ fn mapped_weights_are_not_copied_and_outlive_a_release() {
 fn several_programs_share_an_archive() {
     let entries =
         Entries::of("tied").with("archive/models/aux.json", &*Entries::of("strict").0[PROGRAM]);
-    let archive = Archive::from_bytes(entries.stored()).unwrap();
+    let archive = Archive::from_bytes(entries.stored(), Limits::NONE).unwrap();
     assert_eq!(archive.program_names(), ["model", "aux"]);
     assert_eq!(archive.program("aux").unwrap().inputs.len(), 2);
     assert_eq!(archive.sample_inputs("aux").unwrap(), None);
@@ -191,7 +195,11 @@ fn a_subclass_gives_its_inner_tensors() {
 
 #[test]
 fn samples_are_flattened_in_input_order() {
-    let samples = Archive::open(&path("guarded")).unwrap().sample_inputs("model").unwrap().unwrap();
+    let samples = Archive::open(&path("guarded"), Limits::NONE)
+        .unwrap()
+        .sample_inputs("model")
+        .unwrap()
+        .unwrap();
     let length = |sample: &Sample| match sample {
         Sample::Tensor(tensor) => tensor.count(),
         other => panic!("{other:?}"),
@@ -201,7 +209,11 @@ fn samples_are_flattened_in_input_order() {
 
 #[test]
 fn samples_of_every_kind() {
-    let samples = Archive::open(&path("samples")).unwrap().sample_inputs("model").unwrap().unwrap();
+    let samples = Archive::open(&path("samples"), Limits::NONE)
+        .unwrap()
+        .sample_inputs("model")
+        .unwrap()
+        .unwrap();
     let [Sample::Tensor(unsigned), Sample::Tensor(conjugated), scalars @ ..] = &samples[..] else {
         panic!("{samples:?}");
     };

@@ -4,7 +4,7 @@ mod common;
 
 use common::*;
 use rawzip::CompressionMethod;
-use rushlight_pt2::{Archive, ReadError};
+use rushlight_pt2::{Archive, Limits, ReadError};
 use serde_json::json;
 
 const WEIGHT: &str = "archive/data/weights/weight_0";
@@ -41,8 +41,8 @@ fn other_formats_are_named() {
 
 #[test]
 fn paths_that_are_not_files() {
-    assert!(matches!(Archive::open(&path("absent")), Err(ReadError::Io(_))));
-    let error = Archive::open(path("tied").parent().unwrap()).unwrap_err();
+    assert!(matches!(Archive::open(&path("absent"), Limits::NONE), Err(ReadError::Io(_))));
+    let error = Archive::open(path("tied").parent().unwrap(), Limits::NONE).unwrap_err();
     assert!(error.to_string().contains("folder"), "{error}");
 }
 
@@ -84,6 +84,23 @@ fn a_flipped_bit_fails_the_checksum() {
     let start = bytes.windows(weight.len()).position(|window| window == weight).unwrap();
     bytes[start + 5] ^= 1;
     assert_refused(&bytes, "checksum");
+}
+
+#[test]
+fn a_flipped_bit_is_found_in_any_piece_of_a_large_weight() {
+    let weight = Vec::from_iter((0..9u32 << 20).map(|at| (at % 251) as u8));
+    let whole = Entries::of("tied").with(WEIGHT, weight.clone()).stored();
+    let start = whole.windows(64).position(|window| window == &weight[..64]).unwrap();
+    let verified = |bytes: &[u8], threads| {
+        let archive = Archive::from_bytes(bytes, Limits::NONE).unwrap();
+        archive.verify_during(threads, || archive.program("model")).map(|own| _ = own.unwrap())
+    };
+    for (threads, at) in [(1, 0), (2, 4 << 20), (3, weight.len() - 1)] {
+        verified(&whole, threads).unwrap();
+        let mut bytes = whole.clone();
+        bytes[start + at] ^= 1;
+        assert!(verified(&bytes, threads).unwrap_err().to_string().contains("checksum"));
+    }
 }
 
 #[test]

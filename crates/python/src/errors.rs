@@ -12,6 +12,7 @@ import_exception!(rushlight._errors, FileError);
 import_exception!(rushlight._errors, InputError);
 import_exception!(rushlight._errors, OutOfMemoryError);
 import_exception!(rushlight._errors, RunError);
+import_exception!(rushlight._errors, StoppedError);
 import_exception!(rushlight._errors, UnsupportedError);
 
 pub fn raised(error: rushlight::Error) -> PyErr {
@@ -22,6 +23,7 @@ pub fn raised(error: rushlight::Error) -> PyErr {
         ErrorKind::Input => InputError::new_err(message),
         ErrorKind::Run => RunError::new_err(message),
         ErrorKind::Memory => OutOfMemoryError::new_err(message),
+        ErrorKind::Stopped => StoppedError::new_err(message),
         _ => Error::new_err(message),
     }
 }

@@ -28,7 +28,7 @@ mod _native {
     #[pymodule_export]
     use crate::registry::Registry;
     #[pymodule_export]
-    use crate::session::Session;
+    use crate::session::{Cancel, Session};
 
     #[pymodule_export]
     const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -1,6 +1,7 @@
 //! Loads a model, and describes its call.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
@@ -8,7 +9,7 @@ use pyo3::types::PyBytes;
 use rushlight::unstable::{self, Key, Leaf, Origin, Tree};
 use rushlight::{Dimension, Gradient, Port};
 
-use crate::errors::detached;
+use crate::errors::{InputError, detached, raised};
 use crate::registry::Registry;
 use crate::session::Session;
 use crate::values;
@@ -16,29 +17,44 @@ use crate::values;
 #[pyclass(frozen, module = "rushlight._native")]
 pub struct Options(rushlight::Options);
 
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+struct Choices<'py> {
+    threads: usize,
+    device: String,
+    program: Option<String>,
+    winograd: bool,
+    tf32: (bool, bool),
+    weights: Vec<(String, Bound<'py, PyAny>)>,
+    registry: PyRef<'py, Registry>,
+    limits: Vec<(String, usize)>,
+    timeout: Option<f64>,
+    verify: bool,
+}
+
 #[pymethods]
 impl Options {
     #[new]
-    fn new(
-        threads: usize,
-        device: &str,
-        program: Option<&str>,
-        winograd: bool,
-        tf32: (bool, bool),
-        weights: Vec<(String, Bound<'_, PyAny>)>,
-        registry: &Registry,
-    ) -> PyResult<Options> {
+    fn new(choices: Choices<'_>) -> PyResult<Options> {
         let mut options = rushlight::Options::new()
-            .threads(threads)
-            .device(device)
-            .winograd(winograd)
-            .tf32_matmul(tf32.0)
-            .tf32_convolution(tf32.1)
-            .registry(&registry.0);
-        if let Some(program) = program {
+            .threads(choices.threads)
+            .device(&choices.device)
+            .winograd(choices.winograd)
+            .tf32_matmul(choices.tf32.0)
+            .tf32_convolution(choices.tf32.1)
+            .verify(choices.verify)
+            .registry(&choices.registry.0);
+        if let Some(program) = &choices.program {
             options = options.program(program);
         }
-        for (name, value) in &weights {
+        if let Some(seconds) = choices.timeout {
+            let refusal = |_| InputError::new_err(format!("`timeout` cannot be {seconds} seconds"));
+            options = options.timeout(Duration::try_from_secs_f64(seconds).map_err(refusal)?);
+        }
+        for (name, most) in &choices.limits {
+            options = options.limit(name.parse().map_err(raised)?, *most);
+        }
+        for (name, value) in &choices.weights {
             options = options.weight(name, values::copied(name, value)?);
         }
         Ok(Options(options))

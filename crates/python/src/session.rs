@@ -22,6 +22,23 @@ pub struct Session {
     memory: Mutex<(rushlight::Session, Results)>,
 }
 
+/// A request to stop, for `Session.set_cancel`. Any thread may make it.
+#[pyclass(frozen, module = "rushlight")]
+pub struct Cancel(rushlight::Cancel);
+
+#[pymethods]
+impl Cancel {
+    #[new]
+    fn new() -> Cancel {
+        Cancel(rushlight::Cancel::new())
+    }
+
+    /// Stops the calls of every session that has it: those under way, and all later ones.
+    fn cancel(&self) {
+        self.0.cancel();
+    }
+}
+
 /// Runs Python's signal handlers now and then, and leaves their exception pending.
 pub fn stop_on_signals(session: &mut rushlight::Session) {
     let mut last_look = Instant::now();
@@ -133,6 +150,13 @@ impl Session {
     fn reset(&self, py: Python<'_>) -> PyResult<()> {
         self.in_turn(py, |session, _| {
             session.reset();
+            Ok(())
+        })
+    }
+
+    fn set_cancel(&self, py: Python<'_>, cancel: &Cancel) -> PyResult<()> {
+        self.in_turn(py, |session, _| {
+            session.set_cancel(&cancel.0);
             Ok(())
         })
     }

@@ -83,7 +83,7 @@ fn run_call(
     let binding = Binding { inputs: &inputs, outputs: &outputs, scalars: &scalars, words: &words };
     let scratch = Vec::from_iter(first_scratch..first_scratch + planned.scratch_buffers);
     for (index, &region) in scratch.iter().enumerate() {
-        let bytes = planned.kernel.scratch_bytes(&binding, index);
+        let bytes = planned.kernel.try_scratch_bytes(&binding, index).map_err(|error| error.0)?;
         frame.resize(region, bytes).map_err(|error| error.0)?;
     }
     frame.run(&*planned.kernel, binding, &scratch, places).map_err(|error| error.0)

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use rushlight_ir::{Category, Number, Origin};
+use rushlight_ir::{Category, Number};
 
 use crate::program::Step;
 use crate::{Fault, Run};
@@ -10,7 +10,9 @@ use crate::{Fault, Run};
 impl Run<'_> {
     pub(crate) fn execute(&mut self) -> Result<(), Fault> {
         let (program, mut next) = (self.program, 0);
+        let deadline = self.stops.deadline();
         while let Some(step) = program.steps.get(next) {
+            self.stops.before_step(deadline)?;
             let started = self.times.is_some().then(Instant::now);
             let jump = self.step(step)?;
             if let Some((times, started)) = self.times.as_mut().zip(started) {
@@ -18,11 +20,8 @@ impl Run<'_> {
                 self.devices.finish()?;
                 times[next] = (times[next].0 + started.elapsed(), times[next].1 + 1);
             }
-            if jump.is_some_and(|target| target <= next)
-                && self.interrupt.as_mut().is_some_and(|should_stop| should_stop())
-            {
-                let message = "the run was interrupted".into();
-                return Err(Fault::Model { message, origin: Origin::default() });
+            if jump.is_some_and(|target| target <= next) {
+                self.stops.before_trip()?;
             }
             next = jump.unwrap_or(next + 1);
         }

@@ -17,8 +17,10 @@ mod placement;
 mod program;
 mod remote;
 mod report;
+mod stop;
 
 pub use machine::{Data, Fault, Given, Machine, Owned, Run};
 pub use outline::{Access, Outline, Residence};
 pub use program::Program;
 pub use report::{Division, MemoryUse, StepReport};
+pub use stop::Stops;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use rushlight_backend::{Arena, Frame, KernelError, Place, Remote};
 use rushlight_ir::{AlignedBytes, DType, Number, Origin, Parameter, ParameterKind, Size, layout};
 
+use crate::Stops;
 use crate::bind::Bound;
 use crate::parameters::Parameters;
 use crate::program::{Preset, Program};
@@ -21,12 +22,9 @@ pub struct Machine {
     /// The time that each step has taken, while profiling.
     pub(crate) times: Option<Vec<(Duration, usize)>>,
     pub(crate) bytes_copied: usize,
-    interrupt: Option<Interrupt>,
+    pub stops: Stops,
     pub(crate) devices: Devices,
 }
-
-/// Asked before each trip of a loop whether to stop.
-pub type Interrupt = Box<dyn FnMut() -> bool + Send>;
 
 /// Why a run stopped.
 #[derive(Debug)]
@@ -39,6 +37,8 @@ pub enum Fault {
         origin: Origin,
     },
     Memory(String),
+    /// By one of the machine's [`Stops`].
+    Stopped(String),
 }
 
 impl Fault {
@@ -101,7 +101,7 @@ pub struct Run<'a> {
     is_given: &'a mut [bool],
     pub(crate) times: Option<&'a mut [(Duration, usize)]>,
     pub(crate) bytes_copied: &'a mut usize,
-    pub(crate) interrupt: Option<&'a mut Interrupt>,
+    pub(crate) stops: &'a mut Stops,
     write_backs: Vec<WriteBack<'a>>,
     pub(crate) devices: &'a mut Devices,
     pub(crate) remote_write_backs: Vec<RemoteWriteBack<'a>>,
@@ -129,7 +129,7 @@ impl Machine {
             is_given: vec![false; program.parameters.list.len()],
             times: None,
             bytes_copied: 0,
-            interrupt: None,
+            stops: Stops::default(),
             devices,
             program,
         }
@@ -139,8 +139,9 @@ impl Machine {
         self.arena.seed(seed);
     }
 
-    pub fn set_interrupt(&mut self, interrupt: Interrupt) {
-        self.interrupt = Some(interrupt);
+    /// The most memory that a run may take on the host, its results included.
+    pub fn set_limit(&mut self, bytes: usize) {
+        self.arena.set_limit(bytes);
     }
 
     #[inline]
@@ -155,7 +156,7 @@ impl Machine {
             is_given: &mut self.is_given,
             times: self.times.as_deref_mut(),
             bytes_copied: &mut self.bytes_copied,
-            interrupt: self.interrupt.as_mut(),
+            stops: &mut self.stops,
             write_backs: Vec::new(),
             devices: &mut self.devices,
             remote_write_backs: Vec::new(),

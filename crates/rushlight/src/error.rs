@@ -29,6 +29,8 @@ pub enum ErrorKind {
     Run,
     /// There is not enough memory.
     Memory,
+    /// A run was cancelled, or reached its timeout.
+    Stopped,
 }
 
 impl Error {
@@ -55,6 +57,7 @@ impl Error {
                 Error::new(ErrorKind::Run, format!("{message}{origin}"))
             }
             Fault::Memory(message) => Error::new(ErrorKind::Memory, message),
+            Fault::Stopped(message) => Error::new(ErrorKind::Stopped, message),
         }
     }
 

@@ -15,6 +15,7 @@
 #![warn(missing_docs)]
 
 mod call;
+mod cancel;
 pub mod custom;
 mod device;
 mod dtype;
@@ -23,6 +24,7 @@ mod error;
 mod gpu;
 mod gradient;
 mod input;
+mod limits;
 mod load;
 mod model;
 mod options;
@@ -42,12 +44,14 @@ pub mod unstable;
 mod view;
 mod weights;
 
+pub use cancel::Cancel;
 pub use device::Device;
 pub use dtype::DType;
 pub use element::{BF16, Complex, Element, F16};
 pub use error::{Error, ErrorKind, Result};
 pub use gradient::Gradient;
 pub use input::Input;
+pub use limits::Limit;
 pub use model::Model;
 pub use options::Options;
 pub use outputs::Outputs;

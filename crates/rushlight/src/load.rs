@@ -1,7 +1,8 @@
 //! The road from an archive to a program that can run.
 
 use std::fmt::Write;
-use std::sync::LazyLock;
+use std::path::Path;
+use std::sync::{Arc, LazyLock};
 
 use rushlight_backend::Registry;
 use rushlight_ir::Module;
@@ -33,6 +34,30 @@ pub fn read_error(error: ReadError) -> Error {
         ErrorKind::File
     };
     Error::new(kind, error)
+}
+
+pub fn open(path: &Path, options: &Options) -> Result<Arc<Archive>> {
+    Ok(Archive::open(path, options.limits.for_reading()).map_err(read_error)?.into())
+}
+
+pub fn copy(bytes: &[u8], options: &Options) -> Result<Arc<Archive>> {
+    Ok(Archive::from_bytes(bytes, options.limits.for_reading()).map_err(read_error)?.into())
+}
+
+/// Gives what `compile` does, unless a weight fails its checksum.
+pub fn verified<T>(
+    archive: &Archive,
+    options: &Options,
+    compile: impl FnOnce() -> Result<T>,
+) -> Result<T> {
+    if !options.verify {
+        return compile();
+    }
+    let threads = match options.threads {
+        0 => std::thread::available_parallelism().map_or(1, usize::from),
+        threads => threads,
+    };
+    archive.verify_during(threads, compile).map_err(read_error)?
 }
 
 pub fn program_name<'a>(archive: &'a Archive, options: &'a Options) -> &'a str {

@@ -65,15 +65,13 @@ impl Model {
     /// As [`Model::load`], with choices.
     pub fn load_with(path: impl AsRef<Path>, options: Options) -> Result<Model> {
         let path = path.as_ref();
-        let model = Archive::open(path)
-            .map_err(load::read_error)
-            .and_then(|archive| Model::compile(archive.into(), options));
+        let model = load::open(path, &options).and_then(|own| Model::verified(&own, &options));
         model.map_err(|error| error.in_file(path))
     }
 
     /// Loads a copy of a file's bytes.
     pub fn from_bytes(bytes: &[u8], options: Options) -> Result<Model> {
-        Model::compile(Archive::from_bytes(bytes).map_err(load::read_error)?.into(), options)
+        Model::verified(&load::copy(bytes, &options)?, &options)
     }
 
     /// Loads several programs of one archive, in the order of `names`. Equal weights are held once,
@@ -86,10 +84,14 @@ impl Model {
     ) -> Result<Vec<Model>> {
         let (path, names) = (path.as_ref(), Vec::from_iter(names));
         let names = Vec::from_iter(names.iter().map(N::as_ref));
-        let models = Archive::open(path)
-            .map_err(load::read_error)
-            .and_then(|archive| Model::compile_all(archive.into(), &names, options));
+        let models = load::open(path, &options).and_then(|archive| {
+            load::verified(&archive, &options, || Model::compile_all(&archive, &names, &options))
+        });
         models.map_err(|error| error.in_file(path))
+    }
+
+    fn verified(archive: &Arc<Archive>, options: &Options) -> Result<Model> {
+        load::verified(archive, options, || Model::compile(archive.clone(), options.clone()))
     }
 
     pub(crate) fn compile(archive: Arc<Archive>, options: Options) -> Result<Model> {
@@ -97,9 +99,13 @@ impl Model {
         Model::build(load::read(&archive, &options)?, toolchain, archive, options)
     }
 
-    fn compile_all(archive: Arc<Archive>, names: &[&str], options: Options) -> Result<Vec<Model>> {
-        let toolchain = Toolchain::of(&options)?;
-        let programs = load::read_all(&archive, names, &options)?;
+    fn compile_all(
+        archive: &Arc<Archive>,
+        names: &[&str],
+        options: &Options,
+    ) -> Result<Vec<Model>> {
+        let toolchain = Toolchain::of(options)?;
+        let programs = load::read_all(archive, names, options)?;
         let mut written = HashSet::new();
         for saved in &programs {
             let state = load::lower(saved, toolchain.registry())?.state;

@@ -1,12 +1,14 @@
 //! How a model is loaded.
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use rushlight_cuda::Precision;
 use rushlight_ir as ir;
 
-use crate::Tensor;
 use crate::custom::Registry;
+use crate::limits::Limits;
+use crate::{Limit, Tensor};
 
 /// Choices for [`Model::load_with`](crate::Model::load_with).
 #[derive(Clone, Debug)]
@@ -19,6 +21,9 @@ pub struct Options {
     pub(crate) weights: Vec<(String, ir::Tensor)>,
     pub(crate) registry: Option<Registry>,
     pub(crate) plugins: Vec<PathBuf>,
+    pub(crate) limits: Limits,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) verify: bool,
     /// Values of the saved graph that become further outputs.
     pub(crate) probes: Vec<String>,
 }
@@ -34,6 +39,9 @@ impl Default for Options {
             weights: Vec::new(),
             registry: None,
             plugins: Vec::new(),
+            limits: Limits::default(),
+            timeout: None,
+            verify: true,
             probes: Vec::new(),
         }
     }
@@ -78,6 +86,22 @@ impl Options {
     pub fn tf32_convolution(mut self, allowed: bool) -> Options {
         self.precision.tf32_convolution = allowed;
         self
+    }
+
+    /// Raises or lowers a limit.
+    pub fn limit(mut self, limit: Limit, most: usize) -> Options {
+        self.limits.set(limit, most);
+        self
+    }
+
+    /// Stops any run that takes longer than this, at the end of the step that it is in.
+    pub fn timeout(self, timeout: Duration) -> Options {
+        Options { timeout: Some(timeout), ..self }
+    }
+
+    /// Whether loading reads all weights to verify their checksums, as it does by default.
+    pub fn verify(self, verify: bool) -> Options {
+        Options { verify, ..self }
     }
 
     /// The custom operators and backends that the model may use, as the registry has them now.

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use rushlight_runtime::Machine;
 
 use crate::state::Store;
-use crate::{Error, Input, Model, Outputs, Port, Result, Tensor, TensorView};
+use crate::{Cancel, Error, Input, Limit, Model, Outputs, Port, Result, Tensor, TensorView};
 
 /// Runs a [`Model`], in memory of its own. It stays usable after a run is refused.
 pub struct Session {
@@ -39,6 +39,8 @@ impl Session {
         }
         let mut machine = Machine::new(model.0.program.clone());
         machine.seed(RandomState::new().hash_one(0));
+        machine.set_limit(model.0.options.limits.get(Limit::ArenaBytes));
+        machine.stops.timeout = model.0.options.timeout;
         Ok(Session { model: model.clone(), machine, store, state_inputs })
     }
 
@@ -113,6 +115,12 @@ impl Session {
     /// Starts random operators on a repeatable sequence, which is not PyTorch's.
     pub fn seed(&mut self, seed: u64) {
         self.machine.seed(seed);
+    }
+
+    /// Has runs stop once this request is made, at the end of the step that they are in. It takes
+    /// the place of any earlier one.
+    pub fn set_cancel(&mut self, cancel: &Cancel) {
+        self.machine.stops.cancel = Some(cancel.0.clone());
     }
 
     /// A copy of the state with a name from [`Model::state_names`].

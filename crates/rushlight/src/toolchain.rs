@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use rushlight_backend::{Backend, Registry};
+use rushlight_compile::Folder;
 use rushlight_ir::Module;
 use rushlight_runtime::Program;
 
-use crate::{Error, Options, Result, custom, gpu, load};
+use crate::{Error, Limit, Options, Result, custom, gpu, load};
 
 /// A model keeps this, so that its gradients use the same kernels.
 #[derive(Clone)]
@@ -15,6 +16,7 @@ pub struct Toolchain {
     extended: Option<Arc<Registry>>,
     /// The host's is the last.
     backends: Vec<Arc<dyn Backend>>,
+    most_folded: usize,
 }
 
 /// The registry of the options, with their plugins loaded.
@@ -27,6 +29,7 @@ pub fn extensions(options: &Options) -> Result<custom::Registry> {
 impl Toolchain {
     pub fn of(options: &Options) -> Result<Toolchain> {
         let (library, device) = (extensions(options)?.0, &*options.device);
+        let most_folded = options.limits.get(Limit::FoldedBytes);
         let cpu = || -> Result<Arc<dyn Backend>> {
             let cpu =
                 rushlight_cpu::CpuBackend::from_environment(options.threads, options.winograd);
@@ -35,7 +38,8 @@ impl Toolchain {
         if let Some(gpu) = gpu::backend(options).transpose()? {
             let mut registry = library.install(gpu.name());
             rushlight_cuda::register(&mut registry);
-            return Ok(Toolchain { extended: Some(registry.into()), backends: vec![gpu, cpu()?] });
+            let (extended, backends) = (Some(registry.into()), vec![gpu, cpu()?]);
+            return Ok(Toolchain { extended, backends, most_folded });
         }
         let backends = match (device, library.device(device)) {
             ("cpu", _) => vec![cpu()?],
@@ -54,7 +58,7 @@ impl Toolchain {
             rushlight_plugin::register(&mut registry);
             registry.into()
         });
-        Ok(Toolchain { extended, backends })
+        Ok(Toolchain { extended, backends, most_folded })
     }
 
     pub fn registry(&self) -> &Registry {
@@ -66,9 +70,9 @@ impl Toolchain {
     }
 
     pub fn simplify(&self, module: &mut Module) -> Result<()> {
-        rushlight_compile::simplify(module, self.registry()).map_err(Error::unsupported)?;
-        rushlight_compile::decompose(module, &self.backends(), self.registry())
-            .map_err(Error::unsupported)
+        let folder = &Folder::new(self.registry(), self.most_folded);
+        rushlight_compile::simplify(module, folder).map_err(Error::unsupported)?;
+        rushlight_compile::decompose(module, &self.backends(), folder).map_err(Error::unsupported)
     }
 
     pub fn plan(&self, module: &mut Module) -> Result<Arc<Program>> {

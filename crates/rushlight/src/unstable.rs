@@ -7,7 +7,7 @@ pub use rushlight_cuda::{DLPACK_CUDA, add_package_folders as search_packages};
 pub use rushlight_ir::Origin;
 use rushlight_ir::{self as ir, Number};
 pub use rushlight_ops::Unsupported;
-use rushlight_pt2::{Archive, InputKind, Program, Sample, WeightValue};
+use rushlight_pt2::{InputKind, Program, Sample, WeightValue};
 pub use rushlight_pt2::{Key, Tree};
 pub use rushlight_runtime::{Access, Division, MemoryUse, Outline, Residence, StepReport};
 
@@ -29,9 +29,7 @@ pub enum Stage {
 }
 
 fn read(path: &Path, options: &Options) -> Result<Program> {
-    let program = Archive::open(path)
-        .map_err(load::read_error)
-        .and_then(|archive| load::read(&archive, options));
+    let program = load::open(path, options).and_then(|archive| load::read(&archive, options));
     program.map_err(|error| error.in_file(path))
 }
 
@@ -57,7 +55,7 @@ pub fn unsupported(path: &Path, options: &Options) -> Result<Vec<Unsupported>> {
 }
 
 pub fn unsupported_in_bytes(bytes: &[u8], options: &Options) -> Result<Vec<Unsupported>> {
-    let program = load::read(&Archive::from_bytes(bytes).map_err(load::read_error)?, options)?;
+    let program = load::read(&*load::copy(bytes, options)?, options)?;
     Ok(rushlight_ops::unsupported(&program, Toolchain::of(options)?.registry()))
 }
 
@@ -194,7 +192,7 @@ pub fn profile(session: &Session) -> Vec<StepReport> {
 
 /// Stops a run with an error when `should_stop`, which is asked before each trip of a loop.
 pub fn set_interrupt(session: &mut Session, should_stop: impl FnMut() -> bool + Send + 'static) {
-    session.machine.set_interrupt(Box::new(should_stop));
+    session.machine.stops.interrupt = Some(Box::new(should_stop));
 }
 
 pub fn call(model: &Model) -> &Call {

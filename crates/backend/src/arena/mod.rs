@@ -15,7 +15,7 @@ use rushlight_ir::{AlignedBytes, Storage};
 
 pub use arguments::Arguments;
 
-use crate::{Allocation, Binding, Kernel, KernelError, Memory, Remote};
+use crate::{Allocation, Binding, Kernel, KernelError, Memory, Remote, Slot};
 
 /// The most outputs and scratch buffers that one step can have.
 pub const MOST_OUTPUTS: usize = u64::BITS as usize;
@@ -45,6 +45,9 @@ pub struct Arena {
     regions: Vec<Region>,
     /// The regions that the last frame was lent.
     lent: Vec<usize>,
+    /// The bytes that the regions own on the host, and the most that they may.
+    held: usize,
+    limit: usize,
     random_state: Cell<u64>,
     handover: Cell<Option<Box<dyn Any + Send>>>,
 }
@@ -107,6 +110,8 @@ impl Arena {
         Arena {
             regions: (0..regions).map(empty).collect(),
             lent: Vec::with_capacity(regions),
+            held: 0,
+            limit: usize::MAX,
             random_state: 0.into(),
             handover: Cell::default(),
         }
@@ -125,6 +130,10 @@ impl Arena {
 
     pub fn set_remote_constant(&mut self, region: usize, allocation: Arc<Allocation>) {
         (self.regions[region].remote, self.regions[region].writable) = (Some(allocation), false);
+    }
+
+    pub fn set_limit(&mut self, bytes: usize) {
+        self.limit = bytes;
     }
 
     pub fn seed(&mut self, seed: u64) {
@@ -191,6 +200,7 @@ impl<'a> Frame<'a> {
     #[inline]
     pub fn swap(&mut self, region: usize, bytes: &mut AlignedBytes) {
         let region = &mut self.arena.regions[region];
+        self.arena.held = self.arena.held - region.owned.as_ref().len() + bytes.as_ref().len();
         std::mem::swap(&mut region.owned, bytes);
         region.point_at_owned();
     }
@@ -202,7 +212,13 @@ impl<'a> Frame<'a> {
         if let Some(remote) = &mut region.remote {
             return resize_remote(remote, length);
         }
+        let others = self.arena.held - region.owned.as_ref().len();
+        if length > region.owned.as_ref().len() && others.saturating_add(length) > self.arena.limit
+        {
+            return Err(over_limit(others.saturating_add(length), self.arena.limit));
+        }
         let resized = region.owned.resize_for_overwrite(length);
+        self.arena.held = others + region.owned.as_ref().len();
         region.point_at_owned();
         resized.ok_or_else(|| format!("{length} bytes of memory are not available").into())
     }
@@ -280,23 +296,32 @@ impl<'a> Frame<'a> {
         scratch: &[usize],
         places: &[Place],
     ) -> Result<(), KernelError> {
-        let written =
-            || binding.outputs.iter().map(|slot| slot.buffer).chain(scratch.iter().copied());
-        assert!(
-            binding.outputs.len() + scratch.len() <= MOST_OUTPUTS,
-            "a step has too many outputs"
-        );
-        for (position, buffer) in written().enumerate() {
-            let others =
-                binding.inputs.iter().map(|slot| slot.buffer).chain(written().take(position));
-            let alone = others.into_iter().all(|other| !places[other].overlaps(&places[buffer]));
-            assert!(
-                alone && self.arena.regions[places[buffer].region].writable,
-                "an output is not exclusive"
-            );
+        let outputs = binding.outputs;
+        assert!(outputs.len() + scratch.len() <= MOST_OUTPUTS, "a step has too many outputs");
+        let is_exclusive = |buffer: usize, outputs: &[Slot], scratch: &[usize]| {
+            let own = &places[buffer];
+            let is_apart = |slot: &Slot| !places[slot.buffer].overlaps(own);
+            self.arena.regions[own.region].writable
+                && binding.inputs.iter().all(is_apart)
+                && outputs.iter().all(is_apart)
+                && scratch.iter().all(|&other| !places[other].overlaps(own))
+        };
+        for (position, slot) in outputs.iter().enumerate() {
+            assert!(is_exclusive(slot.buffer, &outputs[..position], &[]), "an output is shared");
+        }
+        for (position, &buffer) in scratch.iter().enumerate() {
+            assert!(is_exclusive(buffer, outputs, &scratch[..position]), "scratch is shared");
         }
         kernel.run(&Arguments { binding, scratch, places, arena: self.arena, taken: 0.into() })
     }
+}
+
+#[cold]
+fn over_limit(needed: usize, limit: usize) -> KernelError {
+    format!(
+        "the run needs at least {needed} bytes of memory, and the limit `arena_bytes` is {limit}"
+    )
+    .into()
 }
 
 #[cold]

@@ -91,6 +91,14 @@ fn every_command_names_a_file_that_is_no_model() {
 }
 
 #[test]
+fn limits_and_a_timeout_reach_the_model() {
+    let folder = Folder::new();
+    folder.refuses_to_run("affine.pt2 --limit nodes=0", &["`nodes` is 0"]);
+    folder.refuses_to_run("affine.pt2 --timeout 0", &["timeout"]);
+    folder.succeeds("run affine.pt2 --limit nodes=9 --limit nesting=0 --timeout 3600 --no-verify");
+}
+
+#[test]
 fn wrong_usage_exits_with_two() {
     let folder = Folder::new();
     for (arguments, word) in [
@@ -100,6 +108,8 @@ fn wrong_usage_exits_with_two() {
         ("run affine.pt2 --fast", "--fast"),
         ("run affine.pt2 --threads 0", "--threads"),
         ("run affine.pt2 --input x.npy", "NAME=FILE.npy"),
+        ("run affine.pt2 --limit size=1", "arena_bytes"),
+        ("run affine.pt2 --timeout soon", "--timeout"),
         ("bench affine.pt2 --runs 0", "--runs"),
         ("inspect affine.pt2 --stage baked", "planned"),
     ] {

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use rushlight_backend::{Backend, Registry};
+use rushlight_compile::Folder;
 use rushlight_ir::{AlignedBytes, DType, Module, Tensor};
 use rushlight_runtime::{Data, Given, Machine, Owned, Program};
 
@@ -16,9 +17,10 @@ static REGISTRY: LazyLock<Registry> = LazyLock::new(|| {
 pub fn compile(module: &Module, backends: &[&dyn Backend], simplifies: bool) -> Program {
     let mut module = module.clone();
     if simplifies {
-        rushlight_compile::simplify(&mut module, &REGISTRY).unwrap();
+        rushlight_compile::simplify(&mut module, &Folder::new(&REGISTRY, usize::MAX)).unwrap();
     }
-    rushlight_compile::decompose(&mut module, backends, &REGISTRY).unwrap();
+    rushlight_compile::decompose(&mut module, backends, &Folder::new(&REGISTRY, usize::MAX))
+        .unwrap();
     Program::compile(&module, backends, &REGISTRY).unwrap()
 }
 

@@ -3,6 +3,7 @@ use std::sync::LazyLock;
 
 use fastrand::Rng;
 use rushlight_backend::{Backend, Registry};
+use rushlight_compile::Folder;
 use rushlight_gradients::{Differentiable, Seed};
 use rushlight_ir::{
     AlignedBytes, Builder, DType, Function, Module, Parameter, ParameterKind, Size, Tensor, Type,
@@ -80,8 +81,9 @@ fn dot(a: &[Point], b: &[Point]) -> f64 {
 pub fn compile(graph: &Differentiable) -> impl FnMut(&[Point]) -> Vec<Point> + use<> {
     let (mut module, backends) = (graph.clone().finish(), [&Reference as &dyn Backend]);
     rushlight_ir::verify(&module.graph).unwrap();
-    rushlight_compile::simplify(&mut module, &REGISTRY).unwrap();
-    rushlight_compile::decompose(&mut module, &backends, &REGISTRY).unwrap();
+    rushlight_compile::simplify(&mut module, &Folder::new(&REGISTRY, usize::MAX)).unwrap();
+    rushlight_compile::decompose(&mut module, &backends, &Folder::new(&REGISTRY, usize::MAX))
+        .unwrap();
     let mut machine = Machine::new(Program::compile(&module, &backends, &REGISTRY).unwrap().into());
     move |inputs| {
         let empty = Owned { dtype: DType::F64, shape: vec![0], bytes: AlignedBytes::default() };

@@ -21,7 +21,7 @@ pub(crate) fn parse<'a, T: Deserialize<'a>>(bytes: &'a [u8], what: &str) -> Resu
             let feature = excerpt(rest.split(", expected").next().unwrap_or(rest));
             unsupported(format!("{what} uses {feature}, which may need a newer rushlight"))
         } else if reason.starts_with("recursion limit") {
-            unsupported(format!("{what} is nested too deeply"))
+            unsupported(format!("{what} is nested too deeply: the limit is 128 levels of JSON"))
         } else {
             damaged(format!("cannot parse {what}: {}", excerpt(&reason)))
         }

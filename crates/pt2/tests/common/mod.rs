@@ -10,7 +10,7 @@ use flate2::Compression;
 use flate2::write::DeflateEncoder;
 use rawzip::{CompressionMethod, ZipArchive, ZipArchiveWriter};
 use rushlight_ir::Tensor;
-use rushlight_pt2::{Archive, InputKind, Program, ReadError, Weight, WeightValue};
+use rushlight_pt2::{Archive, InputKind, Limits, Program, ReadError, Weight, WeightValue};
 use serde_json::Value;
 
 pub const PROGRAM: &str = "archive/models/model.json";
@@ -24,11 +24,11 @@ pub fn bytes(name: &str) -> Vec<u8> {
 }
 
 pub fn program(name: &str) -> Program {
-    Archive::open(&path(name)).unwrap().program("model").unwrap()
+    Archive::open(&path(name), Limits::NONE).unwrap().program("model").unwrap()
 }
 
 pub fn read(bytes: &[u8]) -> Result<Program, ReadError> {
-    Archive::from_bytes(bytes)?.program("model")
+    Archive::from_bytes(bytes, Limits::NONE)?.program("model")
 }
 
 #[track_caller]

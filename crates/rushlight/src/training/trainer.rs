@@ -87,9 +87,12 @@ impl Model {
 
         let session = |module: Module| Model(self.0.sibling(module, &[])?.into()).session();
         let with_check = |scaling| Ok((scaling, session(all_finite(&types))?));
+        let mut update = session(training.optimizer.update(training.weight_decay, &types))?;
+        // Stopping it midway would leave some weights a step ahead of the others.
+        update.machine.stops.timeout = None;
         Ok(Trainer {
             gradients: session(derived.graph.finish())?,
-            update: session(training.optimizer.update(training.weight_decay, &types))?,
+            update,
             scaling: training.scaling.map(with_check).transpose()?,
             inputs,
             weights,
