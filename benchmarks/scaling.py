@@ -1,0 +1,157 @@
+"""Measures how the time and memory to load a graph grow with its length.
+
+python -m benchmarks.scaling [--binary target/release/rushlight] [--nodes 100000] [KIND...]
+
+Each graph is one exported block, repeated. It fails if ten times the nodes cost over twelve times as much.
+"""
+
+import argparse
+import io
+import json
+import re
+import subprocess
+import sys
+import tempfile
+import zipfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+MOST_GROWTH = 12
+
+
+def written(x: Tensor) -> Tensor:
+    x[1:3].add_(x[0])
+    return x.mul_(0.5)
+
+
+BLOCKS: dict[str, Callable[[Tensor], Tensor]] = {
+    "elementwise": lambda x: (x * 0.5 + 1).sin(),
+    "layers": nn.TransformerEncoderLayer(8, 2, 16).eval(),
+    "views": lambda x: x.t().unsqueeze(0).transpose(1, 2).squeeze(0),
+    "writes": written,
+    "branches": lambda x: torch.cond(x.sum() > 0, lambda x: x.sin(), lambda x: x.cos(), (x,)),
+    "loops": lambda x: torch.while_loop(lambda x: x.sum() > 1, lambda x: (x * 0.5,), (x,))[0],
+    "sizes": lambda x: x + x[x > 0].sum(),
+    "outputs": lambda x: x.sin().softmax(0),
+}
+
+
+class Block(nn.Module):
+    def __init__(self, function: Callable[[Tensor], Tensor]) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.function(x)
+
+
+def repeat(program: dict[str, Any], nodes: int, keeps_all: bool) -> None:
+    """Chains copies of the graph, each with names and data-dependent sizes of its own."""
+    module = program["graph_module"]
+    graph, tables = module["graph"], ["tensor_values", "sym_int_values", "sym_bool_values"]
+    inputs = {own["as_tensor"]["name"] for own in graph["inputs"]}
+    made = {name for table in tables for name in graph[table]} - inputs
+    for node in graph["nodes"]:
+        del node["metadata"]
+        node["metadata"] = {}
+    block = {
+        table: {name: graph[table].pop(name) for name in made & set(graph[table])}
+        for table in tables
+    }
+    ranges = program["range_constraints"]
+    late = {name: ranges.pop(name) for name in list(ranges) if name.startswith("u")}
+    text = json.dumps([graph["nodes"], block, graph["outputs"][0], late])
+    copies, previous, outputs = nodes // len(graph["nodes"]), "x", []
+    graph["nodes"] = []
+    for copy in range(copies):
+        names = {name: f"{name}_c{copy}" for name in made} | {"x": previous}
+        own = re.sub(
+            r'"name": "(\w+)"(?!, "arg")',
+            lambda at, names=names: f'"name": "{names.get(at[1], at[1])}"',
+            text,
+        )  # type: ignore[misc]
+        own = re.sub(
+            r'"as_name": "(\w+)"',
+            lambda at, names=names: f'"as_name": "{names.get(at[1], at[1])}"',
+            own,
+        )  # type: ignore[misc]
+        own_nodes, own_tables, output, own_ranges = json.loads(
+            re.sub(r"\bu(\d+)\b", rf"u{copy + 1}0\1", own)
+        )
+        graph["nodes"] += rename_subgraph_tables(own_nodes, names)
+        for table in tables:
+            graph[table] |= {names[name]: value for name, value in own_tables[table].items()}
+        ranges |= own_ranges
+        previous = output["as_tensor"]["name"]
+        outputs = [*outputs, output] if keeps_all and copy % 10 == 0 else outputs
+    graph["outputs"] = outputs or [output]
+    module["signature"]["output_specs"] = [
+        {"user_output": {"arg": own}} for own in graph["outputs"]
+    ]
+    if keeps_all:
+        leaves = [{"type": None, "context": None, "children_spec": []}] * len(outputs)
+        tree = {"type": "builtins.tuple", "context": "null", "children_spec": leaves}
+        module["module_call_graph"][0]["signature"]["out_spec"] = json.dumps([1, tree])
+
+
+def rename_subgraph_tables(nodes: list[Any], names: dict[str, str]) -> list[Any]:
+    for argument in (own["arg"] for node in nodes for own in node["inputs"]):
+        if graph := argument.get("as_graph", {}).get("graph"):
+            graph["tensor_values"] = {
+                names.get(name, name): own for name, own in graph["tensor_values"].items()
+            }
+    return nodes
+
+
+def write(kind: str, nodes: int, path: Path) -> None:
+    rows = [{0: torch.export.Dim("rows", min=4)}]
+    archive = io.BytesIO()
+    torch.export.save(
+        torch.export.export(Block(BLOCKS[kind]), (torch.ones(4, 8),), dynamic_shapes=rows), archive
+    )
+    with zipfile.ZipFile(archive) as old, zipfile.ZipFile(path, "w") as new:
+        for name in old.namelist():
+            content = old.read(name)
+            if name.endswith("models/model.json"):
+                repeat(program := json.loads(content), nodes, kind == "outputs")
+                content = json.dumps(program).encode()
+            new.writestr(name, content)
+
+
+def cost(binary: str, path: Path) -> tuple[float, float]:
+    """The least of three: milliseconds to the first answer, and peak megabytes."""
+    command = [binary, "bench", str(path), "--json", "--runs=1", "--warmup=0", "--threads=1"]
+    reports = [json.loads(subprocess.check_output(command)) for _ in range(3)]
+    return min(own["load_ms"] + own["first_run_ms"] for own in reports), reports[0]["peak_rss_mb"]
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--binary", default="target/release/rushlight")
+    parser.add_argument("--nodes", type=int, default=100_000)
+    parser.add_argument("kinds", nargs="*", default=list(BLOCKS), metavar="KIND")
+    arguments, worst = parser.parse_args(), 0.0
+    for kind in arguments.kinds:
+        costs = []
+        for nodes in (arguments.nodes // 10, arguments.nodes):
+            with tempfile.TemporaryDirectory() as folder:
+                write(kind, nodes, path := Path(folder, "model.pt2"))
+                costs.append(cost(arguments.binary, path))
+        (time, memory), growth = (
+            costs[1],
+            [long / short for short, long in zip(*costs, strict=True)],
+        )
+        print(
+            f"{kind:12} {time:7.0f} ms ({growth[0]:4.1f}x) {memory:6.0f} MB ({growth[1]:4.1f}x)",
+            flush=True,
+        )
+        worst = max(worst, *growth)
+    return int(worst > MOST_GROWTH)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
