@@ -1,271 +1,57 @@
 //! The process-wide thread pool.
-//!
-//! A caller opens a job, works on it, closes it, and waits only for the workers that joined in between. A worker that
-//! is asleep or descheduled therefore delays nobody: the others take its tasks.
 
 mod cores;
+mod protocol;
+mod system;
 
-use std::any::Any;
-use std::cell::UnsafeCell;
-use std::ops::Range;
-use std::panic::{self, AssertUnwindSafe};
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
-use std::sync::{Mutex, OnceLock, PoisonError};
-use std::thread::{self, Thread};
-use std::time::{Duration, Instant};
-use std::{hint, ptr};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::{ptr, thread};
 
-use cores::Whereabouts;
+use protocol::Pool;
+pub(crate) use protocol::{Tasks, Work};
 
 /// The most threads that work on one job.
 pub(crate) const MAX_THREADS: usize = 256;
 
-/// A waiting thread spins this long before it starts to offer its core to others.
-const SPIN_TIME: Duration = Duration::from_micros(100);
-/// A waiting thread sleeps after this long, which bridges serial layers and the gaps between calls.
-const AWAKE_TIME: Duration = Duration::from_millis(2);
-
-// The fields of `Board::state`, from the low bits up: workers inside the job, seats, whether it is open, its number.
-const JOINED_MASK: u64 = 0xFFF;
-const SEATS_SHIFT: u32 = 12;
-const OPEN: u64 = 1 << 24;
-const JOB_SHIFT: u32 = 25;
-
-/// What each thread of a job runs, given its seat number and its tasks.
-type Work<'a> = dyn Fn(usize, Tasks<'_>) + Sync + 'a;
-
-/// The tasks that one thread takes: its own share from the front, then the others' shares from the back.
-pub(crate) struct Tasks<'a>(Source<'a>);
-
-enum Source<'a> {
-    Alone(Range<usize>),
-    Shared { seats: &'a [Seat], own: usize, emptied: usize },
-}
-
-impl Tasks<'_> {
-    /// All of `count` tasks, for a job that stays on one thread.
-    pub(crate) fn all(count: usize) -> Self {
-        Tasks(Source::Alone(0..count))
-    }
-}
-
-impl Iterator for Tasks<'_> {
-    type Item = usize;
-
-    #[inline]
-    fn next(&mut self) -> Option<usize> {
-        match &mut self.0 {
-            Source::Alone(range) => range.next(),
-            Source::Shared { seats, own, emptied } => claim(seats, *own, emptied),
-        }
-    }
-}
-
-fn claim(seats: &[Seat], own: usize, emptied: &mut usize) -> Option<usize> {
-    while *emptied < seats.len() {
-        let from_front = *emptied == 0;
-        let taken =
-            seats[(own + *emptied) % seats.len()].share.fetch_update(Relaxed, Relaxed, |share| {
-                (share as u32 != (share >> 32) as u32)
-                    .then(|| if from_front { share + 1 } else { share - (1 << 32) })
-            });
-        match taken {
-            Ok(share) if from_front => return Some(share as u32 as usize),
-            Ok(share) => return Some((share >> 32) as usize - 1),
-            Err(_) => *emptied += 1,
-        }
-    }
-    None
-}
-
-/// One thread's place in the pool. Seat 0 belongs to the caller.
-#[repr(align(128))]
-#[derive(Default)]
-struct Seat {
-    /// Unclaimed tasks: the start in the low half and the end in the high half.
-    share: AtomicU64,
-    parked: AtomicBool,
-    whereabouts: Whereabouts,
-    thread: OnceLock<Thread>,
-}
-
-/// What workers watch, on a cache line of its own.
-#[repr(align(128))]
-struct Board {
-    state: AtomicU64,
-    work: UnsafeCell<Option<*const Work<'static>>>,
-}
-
-// SAFETY: `work` is written only by the holder of `Pool::busy` while no job is open and no worker is inside one, and
-// is read only by workers inside a job. The closure it points to is `Sync`.
-unsafe impl Sync for Board {}
-
-struct Pool {
-    board: Board,
-    seats: [Seat; MAX_THREADS],
-    busy: AtomicBool,
+struct Workers {
+    pool: Pool<MAX_THREADS>,
     started_seats: AtomicUsize,
-    panicked: AtomicBool,
-    panic: Mutex<Option<Box<dyn Any + Send>>>,
 }
 
-static POOL: AtomicPtr<Pool> = AtomicPtr::new(ptr::null_mut());
+static WORKERS: AtomicPtr<Workers> = AtomicPtr::new(ptr::null_mut());
 
 /// Runs `work` on up to `threads` threads, which share `tasks` tasks. Seat numbers are distinct and below `threads`.
 pub(crate) fn run(threads: usize, tasks: usize, work: &Work<'_>) {
-    let pool = Pool::get();
-    if u32::try_from(tasks).is_err() || pool.busy.swap(true, Acquire) {
-        return work(0, Tasks::all(tasks));
+    let (workers, threads) = (Workers::get(), threads.min(MAX_THREADS));
+    if workers.started_seats.load(Relaxed) < threads {
+        workers.start(threads);
     }
-    let panic = pool.run_job(threads.clamp(1, MAX_THREADS), tasks as u64, work);
-    pool.busy.store(false, Release);
-    if let Some(payload) = panic {
-        panic::resume_unwind(payload);
-    }
+    workers.pool.run(threads, tasks, work);
 }
 
-impl Pool {
-    fn get() -> &'static Pool {
-        // SAFETY: `POOL` holds null or a pool that is never freed.
-        unsafe { POOL.load(Acquire).as_ref() }.unwrap_or_else(Pool::create)
+impl Workers {
+    fn get() -> &'static Workers {
+        // SAFETY: `WORKERS` holds null or a value that is never freed.
+        unsafe { WORKERS.load(Acquire).as_ref() }.unwrap_or_else(Workers::create)
     }
 
     #[cold]
-    fn create() -> &'static Pool {
+    fn create() -> &'static Workers {
         forget_pool_after_fork();
-        let pool = Box::leak(Box::new(Pool {
-            board: Board { state: AtomicU64::new(0), work: UnsafeCell::new(None) },
-            seats: std::array::from_fn(|_| Seat::default()),
-            busy: AtomicBool::new(false),
-            started_seats: AtomicUsize::new(1),
-            panicked: AtomicBool::new(false),
-            panic: Mutex::new(None),
-        }));
+        let workers = Workers { pool: Pool::new(), started_seats: AtomicUsize::new(1) };
         // The loser of a race leaves behind a pool without threads, once.
-        let _ = POOL.compare_exchange(ptr::null_mut(), pool, AcqRel, Acquire);
-        Pool::get()
-    }
-
-    /// The caller holds `busy`. Returns the panic of a task, if there was one.
-    fn run_job(
-        &'static self,
-        threads: usize,
-        tasks: u64,
-        work: &Work<'_>,
-    ) -> Option<Box<dyn Any + Send>> {
-        if self.started_seats.load(Relaxed) < threads {
-            self.start_workers(threads);
-        }
-        let seats = &self.seats[..threads];
-        seats[0].whereabouts.update();
-        let boundary = |seat: usize| (tasks * seat as u64).div_ceil(threads as u64);
-        for (index, seat) in seats.iter().enumerate() {
-            seat.share.store(boundary(index) | boundary(index + 1) << 32, Relaxed);
-        }
-        // SAFETY: no job is open, so nobody reads the cell. The erased lifetime is never outlived, because this
-        // function cannot unwind or return before the job is closed and every worker has left it.
-        unsafe {
-            *self.board.work.get() =
-                Some(std::mem::transmute::<&Work<'_>, *const Work<'static>>(work))
-        };
-        let state = &self.board.state;
-        let job = (state.load(Relaxed) >> JOB_SHIFT).wrapping_add(1);
-        state.store(job << JOB_SHIFT | OPEN | (threads as u64) << SEATS_SHIFT, SeqCst);
-        for seat in &seats[1..] {
-            if seat.parked.load(SeqCst)
-                && seat.parked.swap(false, SeqCst)
-                && let Some(thread) = seat.thread.get()
-            {
-                thread.unpark();
-            }
-        }
-
-        self.take_part(0, threads, work);
-
-        state.fetch_and(!OPEN, AcqRel);
-        while !wait_briefly(|| state.load(Acquire) & JOINED_MASK == 0) {
-            thread::sleep(SPIN_TIME);
-        }
-        if !self.panicked.load(Relaxed) {
-            return None;
-        }
-        self.panicked.store(false, Relaxed);
-        self.panic.lock().unwrap_or_else(PoisonError::into_inner).take()
+        _ = WORKERS.compare_exchange(ptr::null_mut(), Box::leak(workers.into()), AcqRel, Acquire);
+        Workers::get()
     }
 
     #[cold]
-    fn start_workers(&'static self, threads: usize) {
-        for seat in self.started_seats.swap(threads, Relaxed)..threads {
+    fn start(&'static self, threads: usize) {
+        for seat in self.started_seats.fetch_max(threads, Relaxed)..threads {
             // If the system refuses a thread, its share of each job falls to the others.
             let _ = thread::Builder::new()
                 .name(format!("rushlight-{seat}"))
-                .spawn(move || self.serve(seat));
-        }
-    }
-
-    fn take_part(&self, seat: usize, threads: usize, work: &Work<'_>) {
-        let tasks = Tasks(Source::Shared { seats: &self.seats[..threads], own: seat, emptied: 0 });
-        if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(|| work(seat, tasks))) {
-            self.panic.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(payload);
-            self.panicked.store(true, Relaxed);
-        }
-    }
-
-    fn serve(&self, index: usize) {
-        let (seat, state) = (&self.seats[index], &self.board.state);
-        seat.thread.get_or_init(thread::current);
-        let seats_of = |state: u64| (state >> SEATS_SHIFT & JOINED_MASK) as usize;
-        let (mut last_job, mut next_look) = (0, Instant::now());
-        loop {
-            let invites = |state: u64| {
-                state & OPEN != 0 && state >> JOB_SHIFT != last_job && index < seats_of(state)
-            };
-            if !wait_briefly(|| invites(state.load(Relaxed))) {
-                // Either the caller sees this flag, or this thread sees the caller's job.
-                seat.parked.store(true, SeqCst);
-                if !invites(state.load(SeqCst)) {
-                    thread::park();
-                }
-                seat.parked.store(false, SeqCst);
-            }
-            // Before joining, so that nobody waits for the move.
-            if Instant::now() >= next_look {
-                let seats = &self.seats[..seats_of(state.load(Relaxed))];
-                next_look =
-                    seat.whereabouts.give_way(seats.iter().map(|seat| &seat.whereabouts), index);
-            }
-            if let Ok(joined) =
-                state.fetch_update(Acquire, Relaxed, |state| invites(state).then_some(state + 1))
-            {
-                last_job = joined >> JOB_SHIFT;
-                // SAFETY: this thread joined an open job, whose caller keeps the closure alive and the cell unchanged
-                // until the count of joined workers is zero again.
-                if let Some(work) = unsafe { (*self.board.work.get()).map(|work| &*work) } {
-                    self.take_part(index, seats_of(joined), work);
-                }
-                state.fetch_sub(1, Release);
-            }
-        }
-    }
-}
-
-/// Spins, then yields, until `ready` holds. Returns false when it is time to sleep instead.
-fn wait_briefly(ready: impl Fn() -> bool) -> bool {
-    let mut start = None;
-    loop {
-        for _ in 0..128 {
-            if ready() {
-                return true;
-            }
-            hint::spin_loop();
-        }
-        let waited = start.get_or_insert_with(Instant::now).elapsed();
-        if waited > AWAKE_TIME {
-            return false;
-        }
-        if waited > SPIN_TIME {
-            thread::yield_now();
+                .spawn(move || self.pool.serve(seat, || true));
         }
     }
 }
@@ -276,7 +62,7 @@ fn forget_pool_after_fork() {
     {
         static REGISTERED: AtomicBool = AtomicBool::new(false);
         extern "C" fn forget() {
-            POOL.store(ptr::null_mut(), Release);
+            WORKERS.store(ptr::null_mut(), Release);
         }
         if !REGISTERED.swap(true, AcqRel) {
             // SAFETY: the handler only stores to an atomic, which is allowed in a child of a threaded process.

@@ -3,6 +3,8 @@
 mod attention;
 mod convolution;
 mod elementwise;
+#[cfg(target_os = "linux")]
+mod guard_pages;
 mod matmul;
 mod recurrence;
 mod rows;
