@@ -2,7 +2,7 @@
 
 python -m benchmarks.scaling [--binary target/release/rushlight] [--nodes 100000] [KIND...]
 
-Each graph is one exported block, repeated. It fails if ten times the nodes cost over twelve times as much.
+Each graph is one exported block, repeated. Ten times the nodes may cost twelve times as much.
 """
 
 import argparse
@@ -49,6 +49,12 @@ class Block(nn.Module):
         return self.function(x)
 
 
+def renamed(text: str, names: dict[str, str]) -> str:
+    """Renames values, but not the arguments that hold them."""
+    pattern = r'"(name|as_name)": "(\w+)"(?!, "arg")'
+    return re.sub(pattern, lambda at: f'"{at[1]}": "{names.get(at[2], at[2])}"', text)
+
+
 def repeat(program: dict[str, Any], nodes: int, keeps_all: bool) -> None:
     """Chains copies of the graph, each with names and data-dependent sizes of its own."""
     module = program["graph_module"]
@@ -56,7 +62,6 @@ def repeat(program: dict[str, Any], nodes: int, keeps_all: bool) -> None:
     inputs = {own["as_tensor"]["name"] for own in graph["inputs"]}
     made = {name for table in tables for name in graph[table]} - inputs
     for node in graph["nodes"]:
-        del node["metadata"]
         node["metadata"] = {}
     block = {
         table: {name: graph[table].pop(name) for name in made & set(graph[table])}
@@ -69,16 +74,7 @@ def repeat(program: dict[str, Any], nodes: int, keeps_all: bool) -> None:
     graph["nodes"] = []
     for copy in range(copies):
         names = {name: f"{name}_c{copy}" for name in made} | {"x": previous}
-        own = re.sub(
-            r'"name": "(\w+)"(?!, "arg")',
-            lambda at, names=names: f'"name": "{names.get(at[1], at[1])}"',
-            text,
-        )  # type: ignore[misc]
-        own = re.sub(
-            r'"as_name": "(\w+)"',
-            lambda at, names=names: f'"as_name": "{names.get(at[1], at[1])}"',
-            own,
-        )  # type: ignore[misc]
+        own = renamed(text, names)
         own_nodes, own_tables, output, own_ranges = json.loads(
             re.sub(r"\bu(\d+)\b", rf"u{copy + 1}0\1", own)
         )

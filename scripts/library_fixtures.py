@@ -85,7 +85,9 @@ class Custom(nn.Module):
 
 class Collatz(nn.Module):
     def forward(self, x: Tensor) -> Any:
-        return while_loop(lambda x: x != 1, lambda x: ((3 * x + 1).where(x % 2 == 1, x // 2),), (x,))
+        return while_loop(
+            lambda x: x != 1, lambda x: ((3 * x + 1).where(x % 2 == 1, x // 2),), (x,)
+        )
 
 
 class Attention(nn.Module):

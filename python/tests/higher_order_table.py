@@ -1,8 +1,8 @@
 """Each higher-order operator: a program that leaves it in the graph, or why there is none."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from unittest.mock import patch
 
 import torch
 import torch._higher_order_ops as hops
@@ -18,7 +18,7 @@ from torch._higher_order_ops.while_loop import while_loop_stack_output_op
 from torch._prims.rng_prims import run_and_save_rng_state, run_with_rng_state
 from torch.distributed.tensor import Replicate
 from torch.fx.experimental.proxy_tensor import make_fx
-from torch.nn.attention.flex_attention import flex_attention
+from torch.nn.attention.flex_attention import _create_empty_block_mask, flex_attention
 from torch.utils.checkpoint import checkpoint, noop_context_fn
 
 higher_order, aten = torch.ops.higher_order, torch.ops.aten
@@ -78,9 +78,13 @@ def stacked(x):
     return torch.stack([x * x, (x * x) * (x * x)])
 
 
+def squared(score, b, h, q, k):
+    return score * score + h
+
+
 def attended(x):
     heads = x.repeat(1, 1, 8)[None]
-    return flex_attention(heads, heads, heads, lambda score, b, h, q, k: score * score + h)
+    return flex_attention(heads, heads, heads, squared)
 
 
 def attended_plainly(x):
@@ -88,14 +92,24 @@ def attended_plainly(x):
     return (heads @ heads.mT / 4).square().softmax(3) @ heads
 
 
-def slopes(attend):
-    def of(x):
-        # PyTorch traces the backward operator on a CPU, though it will not compile it there.
-        with patch("torch.nn.attention.flex_attention._validate_device"):
-            x = x if x.requires_grad else x.detach().requires_grad_()
-            return torch.autograd.grad(attend(x).square().sum(), x, create_graph=True)[0]
+def slopes(x):
+    """Export loses what autograd saves for this operator, so it is called directly."""
+    heads = x.repeat(1, 1, 8)[None]
+    wide = heads.to(torch.promote_types(x.dtype, torch.float32))
+    scores = (wide @ wide.mT / 4).square() + torch.arange(3)[:, None, None]
+    results = (scores.softmax(3) @ wide).to(x.dtype), scores.logsumexp(3) / math.log(2)
 
-    return of
+    def joint(score, b, h, q, k, slope):
+        return [2 * score * slope, None, None, None, None]
+
+    arguments = heads, heads, heads, *results, 2 * results[0], None, squared, joint
+    mask = _create_empty_block_mask(heads, heads).as_tuple()
+    query, key, value, _ = higher_order.flex_attention_backward(*arguments, mask, 0.25, {}, (), ())
+    return (query + key + value).view(3, 2, 8, 2).sum(2)
+
+
+def slopes_plainly(x):
+    return torch.func.grad(lambda x: attended_plainly(x).square().sum())(x.double()).to(x.dtype)
 
 
 @torch.library.custom_op("table::double_", mutates_args=["x"])
@@ -133,8 +147,12 @@ def scan(x):
     return rows + carry
 
 
+def plain_contexts():
+    return noop_context_fn()
+
+
 def checkpointed(x):
-    return checkpoint(cube, x, use_reentrant=False, context_fn=lambda: noop_context_fn())
+    return checkpoint(cube, x, use_reentrant=False, context_fn=plain_contexts)
 
 
 def by_corner(x):
@@ -144,7 +162,9 @@ def by_corner(x):
 ROWS = {
     "cond": Row(lambda x: torch.cond(x[0, 0, 0] > 0, cube, lambda x: x * x, (x,)), by_corner, ALL),
     "switch": Row(
-        lambda x: hops.switch((x[0, 0, 0] > 0).long() * 2, [lambda x: x * x, torch.clone, cube], (x,)),
+        lambda x: hops.switch(
+            (x[0, 0, 0] > 0).long() * 2, [lambda x: x * x, torch.clone, cube], (x,)
+        ),
         by_corner,
         ALL,
     ),
@@ -161,7 +181,9 @@ ROWS = {
         counted(while_loop_stack_output_op, lambda: torch.tensor(0)), stacked, ALL, order=0
     ),
     "invoke_subgraph": Row(lambda x: hops.invoke_subgraph(cubes, str(x.dtype), x)[0], cube, ALL),
-    "invoke_quant": Row(lambda x: hops.invoke_quant(FunctionWithNoFreeVars(cubes), x, scheme="nf4")[0], cube, ALL),
+    "invoke_quant": Row(
+        lambda x: hops.invoke_quant(FunctionWithNoFreeVars(cubes), x, scheme="nf4")[0], cube, ALL
+    ),
     "invoke_quant_packed": Row(lambda x: hops.invoke_quant_packed(cubes, x)[0], cube, ALL),
     "auto_functionalized": Row(
         lambda x: functionalized.auto_functionalized(torch.ops.table.double_.default, x=x)[1],
@@ -171,7 +193,7 @@ ROWS = {
     ),
     "auto_functionalized_v2": Row(doubled, lambda x: x + x, ALL, order=0, decomposed=True),
     "flex_attention": Row(attended, attended_plainly, FLOATS),
-    "flex_attention_backward": Row(slopes(attended), slopes(attended_plainly), FLOATS, order=1),
+    "flex_attention_backward": Row(slopes, slopes_plainly, FLOATS, order=1),
     "flex_gemm": Row(
         lambda x: hops.flex_gemm(aten.mm.default, (x[0], x[1]), cube),
         lambda x: cube(x[0] @ x[1]),
@@ -191,8 +213,7 @@ ROWS = {
     "hints_wrapper": Row(lambda x: hints_wrapper(cube, (x,), {}, hints={"outer": True}), cube),
     "strict_mode": Row(lambda x: strict_mode(cube, (x,)), cube),
     "run_const_graph": Row(lambda x: run_const_graph(TRACED[x.dtype], (x,))[0], cube),
-    "tag_activation_checkpoint": Row(
-checkpointed, cube, strict=True    ),
+    "tag_activation_checkpoint": Row(checkpointed, cube, strict=True),
     "foreach_map": Row(lambda x: hops.foreach_map(cube, [x, x + 1])[0], cube, strict=True),
     "run_and_save_rng_state": Row(drawn_twice, cube),
     "run_with_rng_state": Row(drawn_twice, cube),

@@ -49,7 +49,10 @@ def test_a_newer_encoding_is_refused(flex, tmp_path):
 
 def test_a_failed_save_leaves_the_old_file(flex, tmp_path):
     (tmp_path / "model.pt2").write_bytes(b"old")
-    flex.graph.find_nodes(op="output")[0].args[0][0].kwargs = {"odd": object()}
+    (call,) = flex.graph.find_nodes(
+        op="call_function", target=torch.ops.higher_order.flex_attention
+    )
+    call.kwargs = {"odd": range(2)}
     with pytest.raises(rushlight.UnsupportedError, match="cannot save"):
         rushlight.save(flex, tmp_path / "model.pt2")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]

@@ -98,6 +98,8 @@ typedef enum RushlightStatus {
   RUSHLIGHT_STATUS_MEMORY = 5,
   // A bug in rushlight.
   RUSHLIGHT_STATUS_INTERNAL = 6,
+  // A run was cancelled, or reached its timeout.
+  RUSHLIGHT_STATUS_STOPPED = 7,
 } RushlightStatus;
 
 // How a kernel's tensors are laid out. Either way they have no gaps.
@@ -132,6 +134,9 @@ typedef enum RushlightKind {
 
 // One call of a plugin's function. It, and all that it gives, last until that function returns.
 typedef struct RushlightCall RushlightCall;
+
+// A request to stop. Any thread may use it at any time.
+typedef struct RushlightCancel RushlightCancel;
 
 // A compiled model. It never changes, and any number of threads can use it at once.
 typedef struct RushlightModel RushlightModel;
@@ -373,6 +378,15 @@ extern "C" {
 // The library's version, such as "0.1.0".
 const char *rushlight_version(void);
 
+// Makes a request to stop, for `rushlight_session_set_cancel`.
+enum RushlightStatus rushlight_cancel_new(struct RushlightCancel **cancel);
+
+// Frees the handle, which sessions do not need. Null is ignored.
+void rushlight_cancel_free(struct RushlightCancel *cancel);
+
+// Stops the runs of every session that has the request: those under way, and all later ones.
+enum RushlightStatus rushlight_cancel(const struct RushlightCancel *cancel);
+
 // Makes a model that also computes the gradient for each input or weight that `wrt` names.
 //
 // It takes the model's inputs, and then a cotangent for each output that `cotangents` names. With
@@ -481,7 +495,25 @@ enum RushlightStatus rushlight_options_set_threads(struct RushlightOptions *opti
 enum RushlightStatus rushlight_options_set_winograd(struct RushlightOptions *options,
                                                     bool winograd);
 
-// Where to run: "cpu", the default; "reference", the slow and plain evaluator; or a plugin's backend.
+// Whether a GPU may round float32 factors to TF32. The defaults are false and true, as in PyTorch.
+enum RushlightStatus rushlight_options_set_tf32(struct RushlightOptions *options,
+                                                bool matmul,
+                                                bool convolution);
+
+// Raises or lowers a limit: "nodes", "nesting", "inflated_bytes", "folded_bytes" or "arena_bytes".
+enum RushlightStatus rushlight_options_set_limit(struct RushlightOptions *options,
+                                                 const char *name,
+                                                 size_t most);
+
+// Stops any run that takes longer than this, at the end of the step that it is in.
+enum RushlightStatus rushlight_options_set_timeout(struct RushlightOptions *options,
+                                                   double seconds);
+
+// Whether loading reads all weights to verify their checksums. The default is true.
+enum RushlightStatus rushlight_options_set_verify(struct RushlightOptions *options, bool verify);
+
+// Where to run: "cpu", the default; "cuda" or "cuda:N"; "reference", the slow and plain evaluator; or
+// a plugin's backend.
 enum RushlightStatus rushlight_options_set_device(struct RushlightOptions *options,
                                                   const char *name);
 
@@ -515,6 +547,11 @@ enum RushlightStatus rushlight_session_new_sharing(const struct RushlightModel *
 // Frees a session and its outputs. Null is ignored.
 void rushlight_session_free(struct RushlightSession *session);
 
+// Has runs stop once this request is made, at the end of the step that they are in. It takes the
+// place of any earlier one.
+enum RushlightStatus rushlight_session_set_cancel(struct RushlightSession *session,
+                                                  const struct RushlightCancel *cancel);
+
 // Runs the model on one input for each of its ports, in their order. Once sizes stop growing, this
 // allocates nothing. The session stays usable after a failure.
 enum RushlightStatus rushlight_session_run(struct RushlightSession *session,
@@ -522,7 +559,8 @@ enum RushlightStatus rushlight_session_run(struct RushlightSession *session,
                                            size_t count);
 
 // Describes an output of the last run: row-major, with a scalar as a 0-d tensor. It belongs to the
-// session, and lasts until the next run returns, so it may be an input of that run.
+// session, and lasts until the next run returns, so it may be an input of that run. It is on the GPU
+// if any input was.
 enum RushlightStatus rushlight_session_output(struct RushlightSession *session,
                                               size_t position,
                                               DLTensor *tensor);

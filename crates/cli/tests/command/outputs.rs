@@ -80,3 +80,21 @@ fn a_path_that_cannot_be_written_is_named() {
         folder.fails(&format!("run affine.pt2 --json --output {path}"), 1, &["write", path]);
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_full_disk_is_named_and_leaves_the_older_file() {
+    let folder = Folder::new();
+    folder.write("answer", b"older");
+    let files = || folder.path("").read_dir().unwrap().count();
+    let before = files();
+    for (ending, cause) in [("--output answer", "too large"), (">/dev/full", "No space left")] {
+        let script = format!("trap '' XFSZ; ulimit -f 0; exec \"$0\" run affine.pt2 {ending}");
+        let mut shell = std::process::Command::new("sh");
+        shell.args(["-c", &script, env!("CARGO_BIN_EXE_rushlight")]).current_dir(folder.path(""));
+        let output = shell.output().unwrap();
+        assert_eq!(output.status.code(), Some(1));
+        crate::support::assert_mentions(&String::from_utf8(output.stderr).unwrap(), &[cause]);
+        assert_eq!((files(), folder.read("answer")), (before, b"older".to_vec()));
+    }
+}

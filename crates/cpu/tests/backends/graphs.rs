@@ -7,7 +7,7 @@ use rushlight_ir::{
     Symbol, Tensor, Type, Var, Window,
 };
 
-const MOST_ELEMENTS: i64 = 12_000;
+pub const MOST_ELEMENTS: i64 = 12_000;
 const SIZES: [usize; 10] = [1, 2, 3, 4, 6, 7, 8, 16, 17, 40];
 
 pub struct Sample {
@@ -18,6 +18,15 @@ pub struct Sample {
 
 impl Sample {
     pub fn new(seed: u64, steps: usize) -> Sample {
+        Sample::grown(seed, steps, |grower, x, earlier| grower.step(x, earlier))
+    }
+
+    /// `step` makes a value from a recent one and all the earlier ones, of which the first is an input.
+    pub fn grown(
+        seed: u64,
+        steps: usize,
+        step: impl for<'b> Fn(&Grower<'b>, Var<'b>, &[Var<'b>]) -> Option<Var<'b>>,
+    ) -> Sample {
         let builder = Builder::new(1);
         let grower = Grower::new(&builder, seed);
         let mut shape = vec![usize::MAX];
@@ -32,7 +41,7 @@ impl Sample {
         let mut values = vec![builder.input(ty.clone()), builder.input(ty)];
         while values.len() < 2 + steps {
             let x = values[values.len() - 1 - grower.pick(&[0, 0, 0, 1])];
-            values.extend(grower.step(x, &values).filter(|y| y.count().hint() <= MOST_ELEMENTS));
+            values.extend(step(&grower, x, &values).filter(|y| y.count().hint() <= MOST_ELEMENTS));
         }
         let outputs = [values[values.len() - 1], grower.pick(&values)];
         let outputs = &outputs[..1 + grower.below(2)];
@@ -108,11 +117,11 @@ impl<'b> Grower<'b> {
         }
     }
 
-    fn like(&self, x: Var<'b>, earlier: &[Var<'b>]) -> Var<'b> {
+    pub fn like(&self, x: Var<'b>, earlier: &[Var<'b>]) -> Var<'b> {
         self.pick(&Vec::from_iter(earlier.iter().copied().filter(|y| y.shape() == x.shape())))
     }
 
-    fn step(&self, x: Var<'b>, earlier: &[Var<'b>]) -> Option<Var<'b>> {
+    pub fn step(&self, x: Var<'b>, earlier: &[Var<'b>]) -> Option<Var<'b>> {
         match self.below(8) {
             0..3 => Some(self.elementwise(x, earlier)),
             3..5 => self.movement(x, earlier),

@@ -1,5 +1,6 @@
 //! Holds the simplifier and the CPU backend against the reference evaluator, on random graphs.
 
+mod control;
 mod flex;
 mod graphs;
 mod run;
@@ -68,6 +69,15 @@ proptest! {
         threads in 1..4_usize,
     ) {
         check(&Sample::new(seed, steps), &[&CpuBackend::new(Cpu::new(isa, threads), true)]);
+    }
+
+    #[test]
+    fn programs_with_control_flow_and_writes_agree_with_the_reference(
+        seed: u64,
+        steps in 1..12_usize,
+        threads in 1..3_usize,
+    ) {
+        check(&control::sample(seed, steps), &[&CpuBackend::new(Cpu::new(None, threads), true)]);
     }
 
     #[test]

@@ -24,20 +24,26 @@ pub fn compile(module: &Module, backends: &[&dyn Backend], simplifies: bool) -> 
     Program::compile(&module, backends, &REGISTRY).unwrap()
 }
 
-/// The results of all the calls, which share one machine.
+/// The results, and the inputs afterwards, of all the calls, which share one machine.
 pub fn run(program: Program, calls: &[Vec<Tensor>]) -> Vec<Owned> {
     let empty = Owned { dtype: DType::F32, shape: vec![0], bytes: AlignedBytes::copied_from(&[]) };
     let mut results = vec![empty; program.result_types().len()];
     let mut machine = Machine::new(program.into());
     let call = |inputs: &Vec<Tensor>| {
+        let own = |input: &Tensor| Owned {
+            dtype: input.dtype(),
+            shape: input.shape().to_vec(),
+            bytes: AlignedBytes::copied_from(input.bytes()),
+        };
+        let mut copies = Vec::from_iter(inputs.iter().map(own));
         let mut run = machine.start();
-        for (position, input) in inputs.iter().enumerate() {
+        for (position, (input, copy)) in inputs.iter().zip(&mut copies).enumerate() {
             let (dtype, shape, strides) = (input.dtype(), input.shape(), input.strides());
-            let data = Data::Shared(input.bytes());
+            let data = Data::Exclusive(copy.bytes.as_mut());
             run.give(position, Given::Tensor { dtype, shape, strides, data }).unwrap();
         }
         run.finish(&mut results, |result| result).unwrap();
-        results.clone()
+        [results.clone(), copies].concat()
     };
     calls.iter().flat_map(call).collect()
 }
