@@ -134,6 +134,7 @@ pub fn contiguous_strides(shape: &[usize]) -> Vec<usize> {
     strides
 }
 
+#[inline]
 pub fn is_contiguous(shape: &[usize], strides: &[usize]) -> bool {
     let mut expected = 1;
     let steps = shape.iter().zip(strides).rev().all(|(&size, &stride)| {

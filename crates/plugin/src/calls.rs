@@ -79,7 +79,7 @@ impl<'c> Context<'c> {
         if self.ask(function)? { Ok(()) } else { Err("it gave false, without a message".into()) }
     }
 
-    #[inline]
+    #[inline(always)]
     fn tensor(&self, operand: &Operand<'_>) -> Result<DLTensor> {
         let (call, is_on_device) = (self.call, self.call.site.is_on_device);
         let data = match operand.place {
@@ -105,7 +105,7 @@ impl<'c> Context<'c> {
         Ok(tensor)
     }
 
-    #[inline]
+    #[inline(always)]
     fn value(&self, value: Value<'_>) -> Result<RushlightValue> {
         // SAFETY: every field is a number or a pointer, and the kind numbered 0 is `None`.
         let none = unsafe { std::mem::zeroed::<RushlightValue>() };

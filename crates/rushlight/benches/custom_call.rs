@@ -14,7 +14,7 @@ use rushlight_plugin::abi::*;
 const SCHEMA: &std::ffi::CStr = c"demo::step(Tensor x) -> Tensor";
 /// The program `chain` makes this many calls.
 const CALLS: usize = 100;
-const RUNS: usize = 2000;
+const RUNS: usize = 200_000;
 
 fn step(x: &[f32], out: &mut [f32]) {
     out.iter_mut().zip(x).for_each(|(out, x)| *out = x + 1.0);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rushlight_backend::{Allocation, Backend, Location, Remote};
 use rushlight_cuda::CudaBackend;
 
-use crate::view::Geometry;
+use crate::geometry::Geometry;
 use crate::{DType, Error, ErrorKind, Input, Options, Outputs, Result, Session, Tensor, unstable};
 
 /// The number in `cuda` or `cuda:N`, and `None` for any other kind of device.

@@ -4,7 +4,7 @@ use rushlight_backend::Remote;
 use rushlight_ir::Number;
 use rushlight_runtime::{Data, Fault, Given, Run};
 
-use crate::view::Geometry;
+use crate::geometry::Geometry;
 use crate::{Tensor, TensorView, TensorViewMut};
 
 /// One argument: a tensor, a mutable tensor or a scalar. Make it with `into`.
@@ -15,8 +15,8 @@ pub struct Input<'a>(Form<'a>);
 // A box would allocate on every run.
 #[allow(clippy::large_enum_variant)]
 enum Form<'a> {
-    Tensor(Geometry, Data<'a>),
-    Remote(Geometry, Remote<'a>),
+    Tensor(Geometry<'a>, Data<'a>),
+    Remote(Geometry<'a>, Remote<'a>),
     Scalar(Number),
     Fixed,
 }
@@ -27,7 +27,7 @@ impl<'a> Input<'a> {
         Input(Form::Fixed)
     }
 
-    pub(crate) fn remote(geometry: Geometry, bytes: Remote<'a>) -> Input<'a> {
+    pub(crate) fn remote(geometry: Geometry<'a>, bytes: Remote<'a>) -> Input<'a> {
         Input(Form::Remote(geometry, bytes))
     }
 

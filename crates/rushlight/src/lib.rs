@@ -21,6 +21,7 @@ mod device;
 mod dtype;
 mod element;
 mod error;
+mod geometry;
 mod gpu;
 mod gradient;
 mod input;

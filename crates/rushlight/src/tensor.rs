@@ -5,7 +5,7 @@ use std::fmt;
 use rushlight_ir::{self as ir, AlignedBytes, Op, Storage, Type, layout};
 use rushlight_runtime::Owned;
 
-use crate::view::Geometry;
+use crate::geometry::Geometry;
 use crate::{DType, Element, Error, ErrorKind, Result, TensorView, TensorViewMut, load};
 
 /// A row-major tensor that owns its memory.

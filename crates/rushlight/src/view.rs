@@ -2,153 +2,19 @@
 
 use std::fmt;
 
-use rushlight_ir::{MAX_RANK, layout};
-
+use crate::geometry::Geometry;
 use crate::{DType, Element, Error, Result};
-
-/// A dtype, sizes and strides, held without allocating.
-#[derive(Clone, Copy)]
-pub(crate) struct Geometry {
-    pub dtype: DType,
-    rank: usize,
-    shape: [usize; MAX_RANK],
-    strides: [usize; MAX_RANK],
-}
-
-impl Geometry {
-    /// The shape must have at most `MAX_RANK` axes.
-    #[inline]
-    pub fn row_major(dtype: DType, sizes: &[usize]) -> Geometry {
-        let (mut shape, mut strides, mut stride) = ([0; MAX_RANK], [0; MAX_RANK], 1usize);
-        for (axis, &size) in sizes.iter().enumerate().rev() {
-            (shape[axis], strides[axis]) = (size, stride);
-            stride = stride.saturating_mul(size);
-        }
-        Geometry { dtype, rank: sizes.len(), shape, strides }
-    }
-
-    #[inline]
-    pub fn of(own: &rushlight_backend::Shape<'_>) -> Geometry {
-        let (mut shape, mut strides) = ([0; MAX_RANK], [0; MAX_RANK]);
-        for (axis, (&size, &stride)) in own.sizes.iter().zip(own.strides).enumerate() {
-            (shape[axis], strides[axis]) = (size, stride);
-        }
-        Geometry { dtype: DType::of(own.dtype), rank: own.sizes.len(), shape, strides }
-    }
-
-    /// How many of a tensor's `available` bytes a slice of `T` takes.
-    #[inline]
-    fn slice_length<T: Element>(&self, available: usize) -> Result<usize> {
-        let length = self.shape().iter().product::<usize>() * size_of::<T>();
-        if T::DTYPE != self.dtype {
-            Err(Error::input(format!("the tensor is {}, not {}", self.dtype, T::DTYPE)))
-        } else if !layout::is_contiguous(self.shape(), self.strides()) {
-            Err(Error::input(format!("a slice needs row-major order, and the tensor is {self:?}")))
-        } else if length > available {
-            Err(Error::input("tensors have no data in an abstract kernel"))
-        } else {
-            Ok(length)
-        }
-    }
-
-    /// Without strides, the elements must fill `bytes` exactly.
-    #[inline]
-    pub fn over(
-        bytes: usize,
-        dtype: DType,
-        shape: &[usize],
-        strides: Option<&[usize]>,
-    ) -> Result<Geometry> {
-        let countable =
-            shape.iter().try_fold(dtype.size(), |bytes, &size| bytes.checked_mul(size.max(1)));
-        if shape.len() > MAX_RANK || countable.is_none_or(|bytes| bytes > isize::MAX as usize) {
-            return Err(Error::input(format!(
-                "the shape {shape:?} has more than {MAX_RANK} axes, or too many elements"
-            )));
-        }
-        let (mut geometry, elements) = (Geometry::row_major(dtype, shape), bytes / dtype.size());
-        match strides {
-            None if shape.iter().product::<usize>() * dtype.size() == bytes => {}
-            None => {
-                return Err(Error::input(format!(
-                    "{bytes} bytes ({elements} elements of {dtype}) do not fill the shape {shape:?}"
-                )));
-            }
-            Some(strides)
-                if strides.len() == shape.len()
-                    && layout::span(shape, strides).is_some_and(|span| span <= elements) =>
-            {
-                geometry.strides[..shape.len()].copy_from_slice(strides);
-            }
-            Some(strides) => {
-                return Err(Error::input(format!(
-                    "{elements} elements cannot have the shape {shape:?} and the strides {strides:?}"
-                )));
-            }
-        }
-        Ok(geometry)
-    }
-
-    fn over_bytes(
-        bytes: &[u8],
-        dtype: DType,
-        shape: &[usize],
-        strides: &[usize],
-    ) -> Result<Geometry> {
-        let alignment = dtype.inner().real().size();
-        if !bytes.is_empty() && !bytes.as_ptr().addr().is_multiple_of(alignment) {
-            return Err(Error::input(format!(
-                "elements of {dtype} must be aligned to {alignment} bytes"
-            )));
-        }
-        Geometry::over(bytes.len(), dtype, shape, Some(strides))
-    }
-
-    #[inline]
-    pub fn shape(&self) -> &[usize] {
-        &self.shape[..self.rank]
-    }
-
-    #[inline]
-    pub fn strides(&self) -> &[usize] {
-        &self.strides[..self.rank]
-    }
-
-    /// Refuses strides under which a write to one element could change another.
-    pub fn without_overlap(self) -> Result<Geometry> {
-        let mut axes: [_; MAX_RANK] =
-            std::array::from_fn(|axis| (self.strides[axis], self.shape[axis]));
-        axes.sort_unstable();
-        let nests = |reach: usize, &(stride, size): &(usize, usize)| {
-            (stride > reach).then(|| reach + stride * (size - 1))
-        };
-        if !self.shape().contains(&0)
-            && axes.iter().filter(|(_, size)| *size > 1).try_fold(0, nests).is_none()
-        {
-            return Err(Error::input(format!(
-                "a mutable tensor's elements must not overlap, as they may in {self:?}"
-            )));
-        }
-        Ok(self)
-    }
-}
-
-impl fmt::Debug for Geometry {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}{:?} with the strides {:?}", self.dtype, self.shape(), self.strides())
-    }
-}
 
 /// A tensor in the caller's memory. Strides count elements.
 #[derive(Clone, Copy)]
 pub struct TensorView<'a> {
-    pub(crate) geometry: Geometry,
+    pub(crate) geometry: Geometry<'a>,
     pub(crate) bytes: &'a [u8],
 }
 
 /// A tensor in the caller's memory that the model may write to. Strides count elements.
 pub struct TensorViewMut<'a> {
-    pub(crate) geometry: Geometry,
+    pub(crate) geometry: Geometry<'a>,
     pub(crate) bytes: &'a mut [u8],
 }
 
@@ -202,7 +68,7 @@ impl<'a> TensorView<'a> {
     }
 
     /// The elements, which must be in row-major order. `T` must stand for the dtype.
-    #[inline]
+    #[inline(always)]
     pub fn as_slice<T: Element>(&self) -> Result<&'a [T]> {
         let bytes = &self.bytes[..self.geometry.slice_length::<T>(self.bytes.len())?];
         T::from_bytes(bytes).ok_or_else(|| Error::input("a boolean is neither 0 nor 1"))
@@ -245,7 +111,7 @@ impl<'a> TensorViewMut<'a> {
     }
 
     /// The elements, which must be in row-major order. Booleans need [`Self::into_bytes`].
-    #[inline]
+    #[inline(always)]
     pub fn into_slice<T: Element>(self) -> Result<&'a mut [T]> {
         let length = self.geometry.slice_length::<T>(self.bytes.len())?;
         T::from_bytes_mut(&mut self.bytes[..length])

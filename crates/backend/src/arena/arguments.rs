@@ -37,7 +37,7 @@ impl<'a> Arguments<'a> {
         self.binding.scalars[index]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn input(&self, index: usize) -> View<'a> {
         let slot = &self.binding.inputs[index];
         // SAFETY: the frame is borrowed for `'a`, and no output or scratch buffer overlaps an input.
@@ -46,7 +46,7 @@ impl<'a> Arguments<'a> {
     }
 
     /// Each output can be had once.
-    #[inline]
+    #[inline(always)]
     pub fn output(&self, index: usize) -> ViewMut<'a> {
         let slot = &self.binding.outputs[index];
         ViewMut {

@@ -15,7 +15,7 @@ use rushlight_ir::{AlignedBytes, Storage};
 
 pub use arguments::Arguments;
 
-use crate::{Allocation, Binding, Kernel, KernelError, Memory, Remote, Slot};
+use crate::{Allocation, Binding, Kernel, KernelError, Memory, Remote};
 
 /// The most outputs and scratch buffers that one step can have.
 pub const MOST_OUTPUTS: usize = u64::BITS as usize;
@@ -288,7 +288,7 @@ impl<'a> Frame<'a> {
     }
 
     /// Runs a kernel. `scratch` and the slots' buffers are indices into `places`.
-    #[inline]
+    #[inline(always)]
     pub fn run(
         &mut self,
         kernel: &dyn Kernel,
@@ -298,21 +298,27 @@ impl<'a> Frame<'a> {
     ) -> Result<(), KernelError> {
         let outputs = binding.outputs;
         assert!(outputs.len() + scratch.len() <= MOST_OUTPUTS, "a step has too many outputs");
-        let is_exclusive = |buffer: usize, outputs: &[Slot], scratch: &[usize]| {
-            let own = &places[buffer];
-            let is_apart = |slot: &Slot| !places[slot.buffer].overlaps(own);
-            self.arena.regions[own.region].writable
-                && binding.inputs.iter().all(is_apart)
-                && outputs.iter().all(is_apart)
-                && scratch.iter().all(|&other| !places[other].overlaps(own))
-        };
         for (position, slot) in outputs.iter().enumerate() {
-            assert!(is_exclusive(slot.buffer, &outputs[..position], &[]), "an output is shared");
+            let others = binding.inputs.iter().chain(&outputs[..position]).map(|own| own.buffer);
+            assert!(self.is_exclusive(slot.buffer, others, places), "an output is shared");
         }
         for (position, &buffer) in scratch.iter().enumerate() {
-            assert!(is_exclusive(buffer, outputs, &scratch[..position]), "scratch is shared");
+            let others = binding.inputs.iter().chain(outputs).map(|own| own.buffer);
+            let others = others.chain(scratch[..position].iter().copied());
+            assert!(self.is_exclusive(buffer, others, places), "scratch is shared");
         }
         kernel.run(&Arguments { binding, scratch, places, arena: self.arena, taken: 0.into() })
+    }
+
+    #[inline(always)]
+    fn is_exclusive(
+        &self,
+        buffer: usize,
+        mut others: impl Iterator<Item = usize>,
+        places: &[Place],
+    ) -> bool {
+        let own = &places[buffer];
+        self.arena.regions[own.region].writable && others.all(|other| !places[other].overlaps(own))
     }
 }
 

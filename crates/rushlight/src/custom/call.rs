@@ -8,7 +8,7 @@ use rushlight_custom::{self as custom, Operand, Value};
 use rushlight_ir::layout;
 
 use super::{Parameter, Results};
-use crate::view::Geometry;
+use crate::geometry::Geometry;
 use crate::{DType, Element, Error, Result, TensorView, TensorViewMut};
 
 /// One call of a custom operator. Arguments go by their names in the schema, with defaults filled
@@ -17,7 +17,7 @@ pub struct Call<'a>(pub(super) &'a custom::Call<'a>);
 
 impl<'a> Call<'a> {
     /// An argument, as in `call.get::<TensorView>("x")`. In an abstract kernel tensors have no data.
-    #[inline]
+    #[inline(always)]
     pub fn get<T: Parameter>(&self, name: &str) -> Result<T::Borrowed<'a>> {
         self.at::<T>(self.0.position(name).map_err(Error::input)?)
     }
@@ -39,14 +39,14 @@ impl<'a> Call<'a> {
     }
 
     #[inline(always)]
-    pub(super) fn view(&self, operand: &Operand<'_>) -> Result<TensorView<'a>> {
+    pub(super) fn view(&self, operand: &Operand<'a>) -> Result<TensorView<'a>> {
         let bytes =
             if self.0.has_data() { self.0.read(operand).map_err(Error::input)? } else { &[] };
         Ok(TensorView { geometry: Geometry::of(&operand.shape), bytes })
     }
 
     #[inline(always)]
-    fn view_mut(&self, operand: custom::Result<Operand<'_>>) -> Result<TensorViewMut<'a>> {
+    fn view_mut(&self, operand: custom::Result<Operand<'a>>) -> Result<TensorViewMut<'a>> {
         let operand = operand.map_err(Error::input)?;
         let bytes = self.0.write(&operand).map_err(Error::input)?;
         Ok(TensorViewMut { geometry: Geometry::of(&operand.shape), bytes })
@@ -74,7 +74,7 @@ impl<'a> Call<'a> {
 
     /// The planned memory of a result, which is row-major and must be filled. Each can be had once.
     /// There is none if any size depends on data.
-    #[inline]
+    #[inline(always)]
     pub fn output(&self, index: usize) -> Result<TensorViewMut<'a>> {
         self.view_mut(self.0.output(index))
     }
