@@ -70,7 +70,8 @@ def repeat(program: dict[str, Any], nodes: int, keeps_all: bool) -> None:
     ranges = program["range_constraints"]
     late = {name: ranges.pop(name) for name in list(ranges) if name.startswith("u")}
     text = json.dumps([graph["nodes"], block, graph["outputs"][0], late])
-    copies, previous, outputs = nodes // len(graph["nodes"]), "x", []
+    copies, previous = nodes // len(graph["nodes"]), "x"
+    outputs: list[Any] = []
     graph["nodes"] = []
     for copy in range(copies):
         names = {name: f"{name}_c{copy}" for name in made} | {"x": previous}
@@ -83,13 +84,13 @@ def repeat(program: dict[str, Any], nodes: int, keeps_all: bool) -> None:
             graph[table] |= {names[name]: value for name, value in own_tables[table].items()}
         ranges |= own_ranges
         previous = output["as_tensor"]["name"]
-        outputs = [*outputs, output] if keeps_all and copy % 10 == 0 else outputs
+        outputs += [output] if keeps_all and copy % 10 == 0 else []
     graph["outputs"] = outputs or [output]
     module["signature"]["output_specs"] = [
         {"user_output": {"arg": own}} for own in graph["outputs"]
     ]
     if keeps_all:
-        leaves = [{"type": None, "context": None, "children_spec": []}] * len(outputs)
+        leaves: list[Any] = [{"type": None, "context": None, "children_spec": []}] * len(outputs)
         tree = {"type": "builtins.tuple", "context": "null", "children_spec": leaves}
         module["module_call_graph"][0]["signature"]["out_spec"] = json.dumps([1, tree])
 

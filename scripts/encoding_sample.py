@@ -53,6 +53,7 @@ class Encoded(nn.Module):
         attended, extra = flex_attention(
             x, x, x, scaled, self.mask, return_aux=AuxRequest(lse=True)
         )
+        assert extra.lse is not None
         arguments = x, x, x, attended, extra.lse / math.log(2), doubled, None, biased, joint
         *slopes, (of_bias,) = torch.ops.higher_order.flex_attention_backward(
             *arguments, self.mask.as_tuple(), 0.25, {}, (self.bias,), ()

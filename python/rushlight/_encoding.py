@@ -44,6 +44,7 @@ def decode(program: ExportedProgram) -> None:
     for node in _nodes(program.graph_module):
         if _GROUPS in node.kwargs:
             node.target = _regrouping(node.target)
+            assert node.graph.owning_module is not None
             node.graph.owning_module.recompile()
 
 

@@ -83,18 +83,18 @@ def squared(score, b, h, q, k):
 
 
 def attended(x):
-    heads = x.repeat(1, 1, 8)[None]
+    heads = x.repeat(1, 1, 8)[None] / 2
     return flex_attention(heads, heads, heads, squared)
 
 
 def attended_plainly(x):
-    heads = x.repeat(1, 1, 8)[None]
+    heads = x.repeat(1, 1, 8)[None] / 2
     return (heads @ heads.mT / 4).square().softmax(3) @ heads
 
 
 def slopes(x):
     """Export loses what autograd saves for this operator, so it is called directly."""
-    heads = x.repeat(1, 1, 8)[None]
+    heads = x.repeat(1, 1, 8)[None] / 2
     wide = heads.to(torch.promote_types(x.dtype, torch.float32))
     scores = (wide @ wide.mT / 4).square() + torch.arange(3)[:, None, None]
     results = (scores.softmax(3) @ wide).to(x.dtype), scores.logsumexp(3) / math.log(2)
@@ -105,7 +105,7 @@ def slopes(x):
     arguments = heads, heads, heads, *results, 2 * results[0], None, squared, joint
     mask = _create_empty_block_mask(heads, heads).as_tuple()
     query, key, value, _ = higher_order.flex_attention_backward(*arguments, mask, 0.25, {}, (), ())
-    return (query + key + value).view(3, 2, 8, 2).sum(2)
+    return (query + key + value).view(3, 2, 8, 2).sum(2) / 2
 
 
 def slopes_plainly(x):

@@ -15,6 +15,8 @@ from pathlib import Path
 
 from support import FIXTURES, REPOSITORY
 
+CONSTRUCTORS = ["rushlight.Registry.__init__", "rushlight.ray.Predictor.__init__"]
+
 
 def assert_pinned(name, lines):
     path, current = Path(__file__).with_name("surface") / name, "\n".join(lines) + "\n"
@@ -59,17 +61,22 @@ def test_the_json_fields(tmp_path):
         line = [sys.executable, "-m", "rushlight", name, *words, "--json"]
         printed = subprocess.run(line, capture_output=True, cwd=FIXTURES).stdout
         found |= fields(json.loads(printed), name)
-    # What lies below these depends on the machine.
-    found = {re.sub(r"(capabilities|versions).*", r"\1", own) for own in found}
+    # What lies below these depends on the machine or the model.
+    found = {
+        re.sub(r"(capabilities|versions|devices\[\]\.operators).*", r"\1", own) for own in found
+    }
     assert_pinned("json.txt", sorted(found))
 
 
 def described(name, item):
     if inspect.isclass(item):
-        yield f"class {name}({', '.join(base.__name__ for base in item.__bases__)})"
-        members = {key: None for key in inspect.get_annotations(item)} | dict(vars(item))
+        bases = [base.__name__ for base in item.__bases__ if not base.__name__.startswith("_")]
+        yield f"class {name}({', '.join(bases)})"
+        ours = [own for own in item.__mro__[::-1] if own.__module__.startswith("rushlight")]
+        members = dict.fromkeys(inspect.get_annotations(item))
+        members |= {key: member for own in ours for key, member in vars(own).items()}
         for key, member in sorted(members.items()):
-            if not key.startswith("_") or key in ("__init__", "__call__"):
+            if not key.startswith("_") or key == "__call__" or f"{name}.{key}" in CONSTRUCTORS:
                 yield from described(f"{name}.{key}", member)
     elif inspect.isfunction(item):
         signature = inspect.signature(item)

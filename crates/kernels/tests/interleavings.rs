@@ -52,6 +52,7 @@ fn run_each_task_once(pool: &Pool<3>, threads: usize, tasks: usize) {
 }
 
 /// `LOOM_MAX_PREEMPTIONS` deepens the search.
+#[expect(clippy::arc_with_non_send_sync, reason = "loom's threads share one real thread")]
 fn with_workers(workers: usize, caller: fn(&Arc<Pool<3>>)) {
     let mut model = loom::model::Builder::new();
     model.preemption_bound.get_or_insert(1);

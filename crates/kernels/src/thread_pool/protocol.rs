@@ -196,11 +196,12 @@ impl<const SEATS: usize> Pool<SEATS> {
                 state.fetch_update(Acquire, Relaxed, |state| invites(state).then_some(state + 1))
             {
                 last_job = joined >> JOB_SHIFT;
-                // SAFETY: this thread joined an open job, whose caller keeps the closure alive and the cell unchanged
-                // until the count of joined workers is zero again.
-                if let Some(work) =
-                    self.board.work.with(|cell| unsafe { (*cell).map(|work| &*work) })
-                {
+                let work = self.board.work.with(|cell| {
+                    // SAFETY: this thread joined an open job, whose caller keeps the closure alive and the cell unchanged
+                    // until the count of joined workers is zero again.
+                    unsafe { (*cell).map(|work| &*work) }
+                });
+                if let Some(work) = work {
                     self.take_part(index, seats_of(joined), work);
                 }
                 state.fetch_sub(1, Release);
