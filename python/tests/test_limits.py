@@ -1,4 +1,6 @@
+import multiprocessing
 import pickle
+import sys
 import threading
 
 import pytest
@@ -58,3 +60,15 @@ def test_a_flipped_weight_is_caught_unless_verification_is_off():
     with pytest.raises(rushlight.FileError, match="checksum"):
         rushlight.load(bytes(archive))
     assert rushlight.load(bytes(archive), verify=False)(torch.ones(128)).shape == (128,)
+
+
+def test_a_forked_child_runs_a_model_that_its_parent_has_used():
+    model = rushlight.load(saved(lambda x: (x @ x).tanh(), torch.ones(300, 300)), threads=2)
+    x = torch.randn(300, 300).numpy()
+    expected = model(x)
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: sys.exit(int((model(x) != expected).any())), daemon=True
+    )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0

@@ -23,6 +23,17 @@ def test_the_python_page(tmp_path, monkeypatch):
     assert names["report"].nodes == 3 and len(names["results"]) == 8
 
 
+def test_the_getting_started_page(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    export, *rest = samples("docs/getting-started.md", "python")
+    exec(export, {})
+    for line in samples("docs/getting-started.md", "sh")[1].splitlines():
+        subprocess.run(f"{shlex.quote(sys.executable)} -m {line}", shell=True, check=True)
+    for sample in rest:
+        exec(sample, {})
+    assert numpy.load("outputs.npz")["0"].shape == (5, 3)
+
+
 def test_the_flex_attention_page(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
