@@ -1,7 +1,11 @@
 //! Drops copies by giving both sides one buffer, wherever neither is written while the other's
 //! contents are still needed. This is what updates caches and loop carries in place.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+use rangemap::RangeSet;
+use rustc_hash::FxHashMap;
 
 use crate::flatten::{Flat, Home, Step};
 
@@ -9,9 +13,9 @@ use crate::flatten::{Flat, Home, Step};
 #[derive(Default)]
 struct Group {
     reads: Vec<usize>,
-    writes: Vec<usize>,
+    writes: BTreeSet<usize>,
     /// The steps during or after which its contents are needed.
-    needed: FxHashSet<usize>,
+    needed: RangeSet<usize>,
 }
 
 pub fn coalesce(flat: &mut Flat) {
@@ -25,33 +29,29 @@ pub fn coalesce(flat: &mut Flat) {
         .iter()
         .flat_map(|&(_, from, to)| [(from, Group::default()), (to, Group::default())])
         .collect();
-    let mut jumps_to = FxHashMap::<usize, Vec<usize>>::default();
     for (index, (step, _)) in flat.steps.iter_mut().enumerate() {
-        step.for_each_buffer(|buffer, is_write| {
-            if let Some(group) = groups.get_mut(buffer) {
-                if is_write { &mut group.writes } else { &mut group.reads }.push(index);
-            }
+        step.for_each_buffer(|buffer, is_write| match groups.get_mut(buffer) {
+            Some(group) if is_write => _ = group.writes.insert(index),
+            Some(group) => group.reads.push(index),
+            None => {}
         });
-        if let Step::Jump(target) | Step::JumpUnless { target, .. } = step {
-            jumps_to.entry(*target).or_default().push(index);
-        }
     }
-    groups.iter_mut().for_each(|(&buffer, group)| group.find_needed(flat, buffer, &jumps_to));
+    let flow = Flow::of(flat);
+    groups.iter_mut().for_each(|(&buffer, group)| group.find_needed(flat, buffer, &flow));
 
-    let loops = flat.loops();
-    copies.sort_by_cached_key(|&(index, ..)| {
-        std::cmp::Reverse(
-            loops.iter().filter(|&&(start, end)| (start..=end).contains(&index)).count(),
-        )
-    });
+    let mut depths = vec![0; flat.steps.len()];
+    for (start, end) in flat.loops() {
+        depths[start..=end].iter_mut().for_each(|depth| *depth += 1);
+    }
+    copies.sort_by_key(|&(index, ..)| Reverse(depths[index]));
     let mut leaders = Vec::from_iter(0..flat.buffers.len());
     for (_, from, to) in copies {
         let (a, b) = (leader(&mut leaders, from), leader(&mut leaders, to));
         let Some((kept, merged, segment)) = union_of(flat, a, b) else { continue };
         let mut clashes = |writer: usize, other: usize| {
-            groups[&writer].writes.iter().any(|index| {
-                let is_between = matches!(flat.steps[*index].0, Step::Copy { from, .. } if [a, b].contains(&leader(&mut leaders, from)));
-                !is_between && groups[&other].needed.contains(index)
+            groups[&writer].writes_over(&groups[&other], |&index| match flat.steps[index].0 {
+                Step::Copy { from, .. } => ![a, b].contains(&leader(&mut leaders, from)),
+                _ => true,
             })
         };
         if !clashes(a, b) && !clashes(b, a) {
@@ -92,38 +92,79 @@ fn union_of(flat: &Flat, a: usize, b: usize) -> Option<(usize, usize, usize)> {
     fits.then_some((kept, merged, earlier))
 }
 
+/// How control reaches each step.
+struct Flow {
+    jumps_to: FxHashMap<usize, Vec<usize>>,
+    /// The first step of each run that is entered only from its top, in order.
+    starts: Vec<usize>,
+}
+
+impl Flow {
+    fn of(flat: &Flat) -> Flow {
+        let (mut jumps_to, mut starts) = (FxHashMap::<_, Vec<_>>::default(), vec![0]);
+        for (index, (step, _)) in flat.steps.iter().enumerate() {
+            if let Step::Jump(target) | Step::JumpUnless { target, .. } = *step {
+                jumps_to.entry(target).or_default().push(index);
+                starts.extend([target, index + 1]);
+            }
+        }
+        starts.sort_unstable();
+        Flow { jumps_to, starts }
+    }
+
+    fn before(&self, flat: &Flat, index: usize) -> impl Iterator<Item = usize> {
+        let previous =
+            index.checked_sub(1).filter(|&own| !matches!(flat.steps[own].0, Step::Jump(_)));
+        previous.into_iter().chain(self.jumps_to.get(&index).into_iter().flatten().copied())
+    }
+}
+
+fn last_up_to(sorted: &[usize], limit: usize) -> Option<usize> {
+    sorted[..sorted.partition_point(|&own| own <= limit)].last().copied()
+}
+
 impl Group {
     /// Walks back from each read to the steps that give the buffer new contents.
-    fn find_needed(&mut self, flat: &Flat, buffer: usize, jumps_to: &FxHashMap<usize, Vec<usize>>) {
+    fn find_needed(&mut self, flat: &Flat, buffer: usize, flow: &Flow) {
         let own = &flat.buffers[buffer];
-        let renews = |index: usize| match flat.steps[index].0 {
-            Step::Copy { to, .. } if to == buffer => true,
-            _ => index == own.birth && own.home == Home::Arena,
-        };
+        let is_copied_to =
+            |&index: &usize| matches!(flat.steps[index].0, Step::Copy { to, .. } if to == buffer);
+        let mut renewals = Vec::from_iter(self.writes.iter().copied().filter(is_copied_to));
+        renewals.extend((own.home == Home::Arena).then_some(own.birth));
+        renewals.sort_unstable();
         let mut pending = self.reads.clone();
         // A step that writes a part keeps the rest.
-        pending.extend(self.writes.iter().filter(|&&index| !renews(index)));
+        pending.extend(self.writes.iter().filter(|index| renewals.binary_search(index).is_err()));
         if own.home != Home::Arena {
             pending.push(flat.steps.len());
         }
         while let Some(index) = pending.pop() {
-            let falls_through = index
-                .checked_sub(1)
-                .filter(|&before| !matches!(flat.steps[before].0, Step::Jump(_)));
-            for before in
-                falls_through.into_iter().chain(jumps_to.get(&index).into_iter().flatten().copied())
-            {
-                if self.needed.insert(before) && !renews(before) {
-                    pending.push(before);
+            for last in flow.before(flat, index) {
+                if self.needed.contains(&last) {
+                    continue;
                 }
+                let start = last_up_to(&flow.starts, last).unwrap_or(0);
+                let renewal = last_up_to(&renewals, last).filter(|&renewal| renewal >= start);
+                self.needed.insert(renewal.unwrap_or(start)..last + 1);
+                pending.extend(renewal.is_none().then_some(start));
             }
         }
         // A kernel's results share no memory with its other operands.
-        self.needed.extend(self.reads.iter().chain(&self.writes));
+        self.needed.extend(self.reads.iter().chain(&self.writes).map(|&index| index..index + 1));
+    }
+
+    /// Whether `counts` holds for one of its writes at which the other is needed.
+    fn writes_over(&self, other: &Group, mut counts: impl FnMut(&usize) -> bool) -> bool {
+        match self.writes.len() <= other.needed.len() {
+            true => self.writes.iter().any(|index| other.needed.contains(index) && counts(index)),
+            false => {
+                other.needed.iter().flat_map(|steps| self.writes.range(steps.clone())).any(counts)
+            }
+        }
     }
 
     fn absorb(&mut self, mut other: Group) {
-        if other.needed.len() > self.needed.len() {
+        if other.needed.len() + other.writes.len() > self.needed.len() + self.writes.len() {
             std::mem::swap(self, &mut other);
         }
         self.writes.extend(other.writes);
