@@ -89,15 +89,6 @@ impl Registry {
         self.attached.get(&TypeId::of::<T>())?.get(full_name)?.downcast_ref()
     }
 
-    /// The full names of the operators that have a `T`, in no order.
-    pub fn names_with<T: Any>(&self) -> impl Iterator<Item = &str> {
-        self.attached
-            .get(&TypeId::of::<T>())
-            .into_iter()
-            .flat_map(|slots| slots.keys())
-            .map(|name| &**name)
-    }
-
     /// Defines a built-in operator whose calls carry a `K` as their attributes.
     pub fn define_kernel<K: Kernel>(&mut self, signature: KernelSignature<'_>) {
         self.define_variants(signature, Prepare::from_attributes::<K>());
@@ -179,10 +170,5 @@ impl Registry {
         let kernel = prepare.0(attributes)
             .ok_or_else(|| format!("{operator} was given another operator's attributes"))?;
         Ok(PlannedKernel { schema, kernel, scratch_buffers })
-    }
-
-    /// The full names of the variants that have kernels.
-    pub fn kernel_names(&self) -> impl Iterator<Item = &str> {
-        self.names_with::<Prepare>()
     }
 }

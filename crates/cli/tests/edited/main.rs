@@ -17,6 +17,8 @@ use rushlight::{DType, Gradient, Model, Options, Outputs, Port, Result, Tensor};
 use programs::Corpus;
 
 const QUICK: Range<u64> = 0..400;
+/// These once panicked. They stay the same edits only while the recorded programs do.
+const FOUND: [u64; 3] = [13312, 34670, 45280];
 /// A run is stopped after this long, and the test after `HANG`.
 const DEADLINE: Duration = Duration::from_millis(300);
 const HANG: Duration = Duration::from_secs(60);
@@ -81,7 +83,7 @@ fn an_edited_program_gives_a_result_or_a_refusal() {
     let usual = panic::take_hook();
     panic::set_hook(Box::new(|info| *PANIC.lock().unwrap() = info.to_string()));
     let (mut outcomes, mut panics) = (BTreeMap::<String, usize>::new(), Vec::new());
-    for seed in seeds() {
+    for seed in seeds().chain(FOUND) {
         let rng = &mut Rng::with_seed(seed);
         let (label, bytes) = corpus.edited(rng);
         println!("seed {seed}: {label}");

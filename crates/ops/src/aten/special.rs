@@ -50,7 +50,7 @@ pub fn register(table: &mut Table<'_>) {
     table.op("polygamma polygamma_ special_polygamma", polygamma);
     table.op("mvlgamma special_multigammaln", |c| {
         let order = c.count("p")?;
-        let constant = (order * order.saturating_sub(1)) as f64 / 4.0 * PI.ln();
+        let constant = order as f64 * order.saturating_sub(1) as f64 / 4.0 * PI.ln();
         let x = floats(c)?;
         let shifts = c.builder.positions(order, 0, x.rank() + 1).cast(x.dtype()) / 2;
         Ok(((x - shifts).unary(Lgamma).widened().sum(&[0]) + constant).cast(x.dtype()))

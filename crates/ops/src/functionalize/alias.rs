@@ -213,7 +213,12 @@ impl<'b> Alias<'b> {
     /// Replaces this tensor's elements by those of `value`, which has its type.
     pub fn write(&self, value: Var<'b>) -> Result<()> {
         let (views, version) = (self.known_views()?, self.storage.version.get() + 1);
-        self.storage.root.set(views.write(self.current_root(), value)?);
+        let old = self.current_root();
+        let new = views.write(old, value)?;
+        if new.dtype() != old.dtype() {
+            return Err(format!("a write would turn {} into {}", old.ty(), new.ty()).into());
+        }
+        self.storage.root.set(new);
         self.history.set((self.storage.root.get(), version));
         self.storage.version.set(version);
         if views.before.is_none() && !may_repeat(&views.steps) {

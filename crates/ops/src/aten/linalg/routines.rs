@@ -54,7 +54,10 @@ fn as_column(x: Var<'_>) -> Var<'_> {
     x.unsqueeze(x.rank())
 }
 
-/// Every input is a batch of matrices, and the first is inexact.
+/// Their second input is integers.
+const WITH_PIVOTS: [&str; 2] = ["ldl_solve", "swap_rows"];
+
+/// Every input is a batch of matrices.
 fn call<'b, const I: usize, const O: usize>(
     name: &str,
     inputs: [Var<'b>; I],
@@ -62,9 +65,12 @@ fn call<'b, const I: usize, const O: usize>(
     parts: [Part; O],
 ) -> [Var<'b>; O] {
     let (builder, dtype) = (inputs[0].builder, wide(inputs[0]));
-    for input in inputs {
-        let fits = input.dtype().is_integral() || wide(input) == dtype;
-        if input.rank() < 2 || inputs[0].dtype().is_integral() || !fits {
+    for (position, input) in inputs.into_iter().enumerate() {
+        let fits = match position == 1 && WITH_PIVOTS.contains(&name) {
+            true => input.dtype().is_integral(),
+            false => !input.dtype().is_integral() && wide(input) == dtype,
+        };
+        if input.rank() < 2 || !fits {
             builder.fail(format!("linear algebra cannot take a tensor of type {}", input.ty()));
         }
     }
