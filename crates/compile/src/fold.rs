@@ -154,9 +154,15 @@ fn sink_constants(op: &mut Op, inputs: &mut Vec<Var<'_>>, result_count: usize) {
         for graph in op.subgraphs_mut() {
             let outputs = vec![graph.inputs.remove(position)];
             let op = Op::Constant(tensor.clone());
-            graph
-                .nodes
-                .insert(0, Node { op, inputs: Vec::new(), outputs, origin: Default::default() });
+            graph.nodes.insert(
+                0,
+                Node {
+                    op,
+                    inputs: Default::default(),
+                    outputs: outputs.into(),
+                    origin: Default::default(),
+                },
+            );
         }
     }
 }

@@ -167,7 +167,7 @@ impl Part {
         self.graph.nodes.push(Node {
             op: node.op.clone(),
             inputs,
-            outputs,
+            outputs: outputs.into(),
             origin: node.origin.clone(),
         });
     }

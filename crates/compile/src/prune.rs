@@ -71,7 +71,10 @@ fn prune_all(graphs: &mut [Graph]) -> Vec<bool> {
     read
 }
 
-fn keep(values: &mut Vec<Value>, chosen: &[bool]) {
-    let mut chosen = chosen.iter();
-    values.retain(|_| chosen.next() == Some(&true));
+fn keep<C: Default + FromIterator<Value> + IntoIterator<Item = Value>>(
+    values: &mut C,
+    chosen: &[bool],
+) {
+    let pairs = std::mem::take(values).into_iter().zip(chosen);
+    *values = pairs.filter_map(|(value, is_chosen)| is_chosen.then_some(value)).collect();
 }

@@ -1,6 +1,6 @@
 //! Builds a graph again, node by node, with some nodes replaced.
 
-use rushlight_ir::{Builder, Graph, Module, Node, Op, Value, Var};
+use rushlight_ir::{Builder, Graph, Module, Node, Op, Value, Values, Var};
 
 /// Runs a pass on the module's graph and on each subgraph, the innermost first.
 pub fn each_graph(
@@ -35,8 +35,8 @@ pub struct Pending<'b> {
     pub op: Op,
     pub inputs: Vec<Var<'b>>,
     pub results: Vec<rushlight_ir::Type>,
-    pub old_inputs: Vec<Value>,
-    pub old_outputs: Vec<Value>,
+    pub old_inputs: Values,
+    pub old_outputs: Values,
     builder: &'b Builder,
 }
 

@@ -36,7 +36,12 @@ pub fn split(mut forward: Module, cotangents: usize, gradients: usize) -> Halves
     for symbol in &symbols {
         let value = graph.new_value(Type { dtype: symbol.category().widest(), shape: Vec::new() });
         let (op, origin) = (Op::Scalar(symbol.clone().into()), Default::default());
-        graph.nodes.push(Node { op, inputs: Vec::new(), outputs: vec![value], origin });
+        graph.nodes.push(Node {
+            op,
+            inputs: Default::default(),
+            outputs: [value][..].into(),
+            origin,
+        });
         extra.push(value);
     }
     extra.extend(&saved);

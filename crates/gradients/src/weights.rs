@@ -91,9 +91,10 @@ impl Freed {
                 graph.inputs.push(input);
             } else {
                 let (op, origin) = (Op::Constant(value), Default::default());
-                graph
-                    .nodes
-                    .insert(0, Node { op, inputs: Vec::new(), outputs: vec![input], origin });
+                graph.nodes.insert(
+                    0,
+                    Node { op, inputs: Default::default(), outputs: [input][..].into(), origin },
+                );
             }
             let tensors = module.parameters.iter_mut().filter_map(|own| match &mut own.kind {
                 ParameterKind::Tensor(position) => Some(position),

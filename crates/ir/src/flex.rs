@@ -57,7 +57,7 @@ impl Pairwise {
         let mut graph = self.0.clone();
         for node in &mut graph.nodes {
             if let Some(given) = node.op.marked_input(node.inputs.len()) {
-                (node.op, node.inputs) = (Op::Cast, vec![node.inputs[given]]);
+                (node.op, node.inputs) = (Op::Cast, node.inputs[given..=given].into());
             }
         }
         Pairwise(graph)

@@ -2,6 +2,10 @@
 
 use std::hash::{Hash, Hasher};
 
+use indexmap::IndexSet;
+use rustc_hash::FxBuildHasher;
+use smallvec::SmallVec;
+
 use crate::{DType, Expr, Op, Origin, Size, Symbol, Tensor};
 
 /// A tensor within one graph.
@@ -43,33 +47,47 @@ impl Type {
     }
 }
 
+/// A node's operands or results, which seldom need an allocation.
+pub type Values = SmallVec<[Value; 4]>;
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Node {
     pub op: Op,
-    pub inputs: Vec<Value>,
-    pub outputs: Vec<Value>,
+    pub inputs: Values,
+    pub outputs: Values,
     pub origin: Origin,
 }
 
 /// Nodes in the order in which they run. A subgraph sees its parent's symbols but not its values.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, Eq)]
 pub struct Graph {
-    types: Vec<Type>,
+    /// Each value's position in `distinct`. Types repeat, and passes are slow over scattered copies.
+    types: Vec<u32>,
+    distinct: IndexSet<Type, FxBuildHasher>,
     pub inputs: Vec<Value>,
     pub nodes: Vec<Node>,
     pub outputs: Vec<Value>,
 }
 
+impl PartialEq for Graph {
+    fn eq(&self, other: &Graph) -> bool {
+        // Sets are equal in any order.
+        (&self.types, self.distinct.as_slice()) == (&other.types, other.distinct.as_slice())
+            && (&self.inputs, &self.nodes, &self.outputs)
+                == (&other.inputs, &other.nodes, &other.outputs)
+    }
+}
+
 impl Hash for Graph {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        self.types.hash(state);
+        (&self.types, self.distinct.as_slice()).hash(state);
     }
 }
 
 impl Graph {
     /// A value that the caller goes on to define, as an input or as a node's result.
     pub fn new_value(&mut self, ty: Type) -> Value {
-        self.types.push(ty);
+        self.types.push(self.distinct.insert_full(ty).0 as u32);
         Value(self.types.len() as u32 - 1)
     }
 
@@ -80,7 +98,7 @@ impl Graph {
     }
 
     pub fn ty(&self, value: Value) -> &Type {
-        &self.types[value.index()]
+        &self.distinct[self.types[value.index()] as usize]
     }
 
     pub fn types(&self, values: &[Value]) -> Vec<Type> {

@@ -25,7 +25,7 @@ pub use expr::{BinaryOperator, Expr, UnaryOperator};
 pub use external::ExternalCall;
 pub use flex::{BlockCounts, BlockState, FlexAttention, Pairwise};
 pub use function::Function;
-pub use graph::{Graph, Module, Node, Parameter, ParameterKind, State, Type, Value};
+pub use graph::{Graph, Module, Node, Parameter, ParameterKind, State, Type, Value, Values};
 pub use layout::Layout;
 pub use number::Number;
 pub use op::{Cell, Indexing, KernelCall, Message, Op, Reduction, Slice, Window};

@@ -163,14 +163,14 @@ impl Subgraph {
             types.push((ty.dtype, start..scalars.len()));
             ids.insert(value, id);
         }
-        let ids_of = |values: &Vec<Value>| Vec::from_iter(values.iter().map(|value| ids[value]));
+        let ids_of = |values: &[Value]| Vec::from_iter(values.iter().map(|value| ids[value]));
         let mut members = Vec::new();
         for node in &group.nodes {
             let (site, own) = match member(node) {
                 Some((forward, own)) => (forward.site.clone(), own.to_vec()),
                 None => view(graph, node)?,
             };
-            let tensors = [&node.inputs, &node.outputs].map(ids_of);
+            let tensors = [&node.inputs[..], &node.outputs].map(ids_of);
             members.push(Member {
                 site,
                 tensors,

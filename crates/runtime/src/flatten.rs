@@ -179,8 +179,8 @@ impl Writer<'_> {
             .for_each(|(value, &buffer)| buffers[value.index()] = buffer);
         for piece in partition(graph, self.backends)? {
             let (inputs, outputs) = match &piece {
-                Piece::Part(part) => (&part.inputs, &part.outputs),
-                Piece::Control(node) => (&node.inputs, &node.outputs),
+                Piece::Part(part) => (&part.inputs[..], &part.outputs[..]),
+                Piece::Control(node) => (&node.inputs[..], &node.outputs[..]),
             };
             let inputs = Vec::from_iter(inputs.iter().map(|value| buffers[value.index()]));
             let results = match &piece {

@@ -161,7 +161,7 @@ fn silenced(graph: &Graph) -> Graph {
 /// The number of trips of a loop that [`Builder::repeat`] made.
 fn known_trips([condition, body]: &[Graph; 2], inputs: &[Var<'_>]) -> Option<Size> {
     fn maker(graph: &Graph, value: Value) -> Option<&Node> {
-        graph.nodes.iter().find(|node| node.outputs == [value])
+        graph.nodes.iter().find(|node| node.outputs[..] == [value])
     }
     let beside_counter = |graph: &Graph, function| {
         let node = maker(graph, *graph.outputs.first()?)?;

@@ -110,7 +110,7 @@ impl Builder {
         if let Err(fault) = verify_node(&op, &input_types, &Vec::from_iter(&results)) {
             self.fail(fault);
         }
-        let outputs = Vec::from_iter(results.into_iter().map(|ty| graph.new_value(ty)));
+        let outputs = crate::Values::from_iter(results.into_iter().map(|ty| graph.new_value(ty)));
         self.producers.borrow_mut().extend(outputs.iter().map(|_| Some(graph.nodes.len())));
         let vars = outputs.iter().map(|&value| Var { builder: self, value }).collect();
         let inputs = inputs.iter().map(|input| input.value).collect();

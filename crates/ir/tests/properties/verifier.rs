@@ -60,7 +60,7 @@ proptest! {
             }
         }
         graph.outputs = vec![graph.new_value(ty)];
-        graph.nodes[node].outputs = graph.outputs.clone();
+        graph.nodes[node].outputs = graph.outputs[..].into();
         prop_assert!(verify(&graph).is_err_and(|fault| fault.contains("cannot take")));
     }
 }

@@ -142,9 +142,9 @@ fn add_parameter<'b>(
 
 /// Turns a constant that turned out to be written into the graph's last input.
 fn make_input(graph: &mut Graph, constant: Var<'_>) {
-    graph
-        .nodes
-        .retain(|node| !(matches!(node.op, Op::Constant(_)) && node.outputs == [constant.value]));
+    graph.nodes.retain(|node| {
+        !(matches!(node.op, Op::Constant(_)) && node.outputs[..] == [constant.value])
+    });
     graph.inputs.push(constant.value);
 }
 

@@ -183,7 +183,12 @@ fn drop_rules_for_one_pair(graph: &mut Graph) {
                 has_effect: false,
             };
             let (inputs, outputs, origin) = (vec![result], vec![output], node.origin.clone());
-            graph.nodes.push(Node { op: Op::Kernel(call), inputs, outputs, origin });
+            graph.nodes.push(Node {
+                op: Op::Kernel(call),
+                inputs: inputs.into(),
+                outputs: outputs.into(),
+                origin,
+            });
         }
     }
 }
