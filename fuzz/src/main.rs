@@ -28,7 +28,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| TARGET(bytes));
 macro_rules! fixture {
     ($name:literal) => {{
         static ENTRIES: LazyLock<Entries> = LazyLock::new(|| {
-            Entries::unzip(include_bytes!(concat!("../../crates/pt2/tests/fixtures/", $name, ".pt2")))
+            Entries::unzip(include_bytes!(concat!(
+                "../../crates/pt2/tests/fixtures/",
+                $name,
+                ".pt2"
+            )))
         });
         ENTRIES.clone()
     }};
@@ -37,7 +41,10 @@ macro_rules! fixture {
 fn archive(bytes: &[u8]) {
     let Ok(archive) = Archive::from_bytes(bytes, Limits::NONE) else { return };
     for name in archive.program_names() {
-        _ = archive.program(name).map(|program| program.graph.to_string()).map_err(|error| error.to_string());
+        _ = archive
+            .program(name)
+            .map(|program| program.graph.to_string())
+            .map_err(|error| error.to_string());
         _ = archive.sample_inputs(name);
     }
 }
@@ -78,7 +85,11 @@ fn schema(bytes: &[u8]) {
     }
     let mut catalog = Catalog::new();
     if let Ok(schema) = catalog.define(&text) {
-        _ = (catalog.out_variant(&schema), catalog.functional_variant(&schema), catalog.scratch_variant(&schema));
+        _ = (
+            catalog.out_variant(&schema),
+            catalog.functional_variant(&schema),
+            catalog.scratch_variant(&schema),
+        );
     }
 }
 
@@ -87,7 +98,8 @@ fn manifest(bytes: &[u8]) {
     let (manifest, folder) = (&FOLDER.path().join("manifest.yaml"), &FOLDER.path().join("out"));
     std::fs::write(manifest, bytes).unwrap();
     let language = if bytes.len().is_multiple_of(2) { Language::Cpp } else { Language::Rust };
-    let request = Request { manifest, folder, definitions: None, language, scaffold: true, dry_run: true };
+    let request =
+        Request { manifest, folder, definitions: None, language, scaffold: true, dry_run: true };
     if let Ok(report) = rushlight_stubs::generate(&request) {
         assert!(report.written.iter().all(|name| !name.contains("..") && !name.starts_with('/')));
     }
