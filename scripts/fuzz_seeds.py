@@ -34,7 +34,7 @@ def seeds() -> Iterator[tuple[str, bytes]]:
             if name.endswith(("model.json", ".pkl")):
                 yield "pickle" if name.endswith(".pkl") else "program", content
     for name, content in (entry for archive in fixtures + recorded for entry in entries(archive)):
-        if "/models/" in name:
+        if "/models/" in name and content.startswith(b"{"):
             texts = re.findall(r'"expr_str": ?"([^"]*)"', content.decode())
             for text in texts + json.loads(content).get("guards_code", []):
                 yield "sizes", re.sub(r"'s\d+'", "'s6'", text).encode()
