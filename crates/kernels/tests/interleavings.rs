@@ -1,5 +1,7 @@
 //! The thread pool's protocol under loom, which tries the orders that the memory model allows.
 
+#![cfg(target_arch = "x86_64")]
+
 #[path = "../src/thread_pool/protocol.rs"]
 mod protocol;
 
