@@ -3,6 +3,7 @@
 mod element;
 mod expression;
 mod tile;
+mod zeros;
 
 pub use element::Element;
 pub use expression::{Expression, Instruction};
@@ -60,6 +61,9 @@ pub fn map(
         return;
     }
     assert!(is_one_to_one(shape, out_strides), "elements of the output overlap");
+    if zeros::try_clear(cpu, expression, shape, sources, out, out_strides) {
+        return;
+    }
     let (outer, &[rows, columns]) = shape.split_last_chunk().expect("two axes or more");
     let transposes = |source: &Strided| matches!(source.strides, [.., 1, across] if *across > 1);
     let widest = if rows > 1 && sources.iter().any(transposes) { TRANSPOSED_COLUMNS } else { TILE };

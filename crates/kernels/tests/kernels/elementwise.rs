@@ -138,3 +138,21 @@ fn instruction_sets_parse_and_cap() {
     assert_eq!(Cpu::new("neon".parse().ok(), 1).isa(), four_lanes);
     assert!("sse".parse::<Isa>().is_err());
 }
+
+#[test]
+fn a_large_uniform_array_is_filled_to_its_ends_and_no_further() {
+    use rushlight_kernels::{Cpu, Element, Expression, Instruction, Strided, map, map_scratch};
+
+    let (cpu, columns) = (&Cpu::new(None, 2), (2 << 20) + 3);
+    let copy = Expression::new(&[Instruction::Load(0, Element::F32)], Element::F32);
+    for (value, gap) in [(0f32, 0), (0.0, 1), (-0.0, 0)] {
+        let source = Strided { bytes: bytemuck::bytes_of(&value), strides: &[0, 0] };
+        let mut out = vec![7f32; 2 * columns + gap + 2];
+        let scratch = &mut vec![0.0; map_scratch(cpu, &copy, 2 * columns)];
+        let bytes = bytemuck::cast_slice_mut(&mut out[1..]);
+        map(cpu, &copy, &[2, columns], &[source], bytes, &[columns + gap, 1], scratch);
+        let row = vec![value; columns];
+        let expected = [&[7.0][..], &row, &vec![7.0; gap], &row, &[7.0]].concat();
+        assert!(bytemuck::cast_slice::<_, u8>(&out) == bytemuck::cast_slice::<_, u8>(&expected));
+    }
+}
