@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use crate::grouping::{grouped, is_repeatable, taker, takes};
 
 pub enum Piece<'g> {
-    Part(Part),
+    Part(Box<Part>),
     /// A check may stand after the part that it guards, but never past the next other control node.
     Control(&'g Node),
 }
@@ -93,7 +93,7 @@ impl<'g> Cutter<'g, '_> {
         }
         let position =
             self.open.filter(|&open| self.part(open).backend == backend).unwrap_or_else(|| {
-                self.pieces.push(Piece::Part(Part { backend, ..Part::default() }));
+                self.pieces.push(Piece::Part(Box::new(Part { backend, ..Part::default() })));
                 self.pieces.len() - 1
             });
         self.open = Some(position);
