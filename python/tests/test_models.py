@@ -4,6 +4,7 @@ import _thread
 import multiprocessing
 import pickle
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -112,7 +113,11 @@ def test_a_seed_makes_draws_repeatable():
     assert first == again != other
 
 
-def test_ctrl_c_stops_a_loop_while_other_threads_call_the_model():
+def test_ctrl_c_stops_a_loop_while_other_threads_call_the_model(request):
+    # A background job starts with SIGINT ignored, and the loop would never end.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
+
     def count(limit):
         return torch.while_loop(lambda i: i < limit, lambda i: (i + 1,), (torch.tensor(0),))[0]
 
