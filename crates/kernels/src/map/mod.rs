@@ -61,8 +61,9 @@ pub fn map(
         return;
     }
     assert!(is_one_to_one(shape, out_strides), "elements of the output overlap");
-    if zeros::try_clear(cpu, expression, shape, sources, out, out_strides) {
-        return;
+    let has_no_gaps = || reach(shape, out_strides) == count - 1;
+    if zeros::is_large_clear(expression, shape, sources, count) && has_no_gaps() {
+        return zeros::clear(cpu, &mut out[..size_of::<f32>() * count]);
     }
     let (outer, &[rows, columns]) = shape.split_last_chunk().expect("two axes or more");
     let transposes = |source: &Strided| matches!(source.strides, [.., 1, across] if *across > 1);
@@ -93,12 +94,18 @@ pub fn map(
     );
 }
 
+/// The distance in elements from an array's first to its last. No size may be zero.
+fn reach(shape: &[usize], strides: &[usize]) -> usize {
+    let steps = shape.iter().zip(strides).map(|(size, &stride)| (size - 1).saturating_mul(stride));
+    steps.fold(0, usize::saturating_add)
+}
+
 /// Whether each axis steps over all that the axes with smaller strides reach.
 fn is_one_to_one(shape: &[usize], strides: &[usize]) -> bool {
     let moving = || (0..shape.len()).filter(|&axis| shape[axis] > 1);
-    let reach = |axis: usize| (shape[axis] - 1).saturating_mul(strides[axis]);
+    let axis_reach = |axis: usize| (shape[axis] - 1).saturating_mul(strides[axis]);
     moving().all(|axis| {
         let inner = moving().filter(|&other| other != axis && strides[other] <= strides[axis]);
-        inner.map(reach).fold(0, usize::saturating_add) < strides[axis]
-    }) && moving().map(reach).fold(0, usize::saturating_add) <= isize::MAX as usize / 8
+        inner.map(axis_reach).fold(0, usize::saturating_add) < strides[axis]
+    }) && reach(shape, strides) <= isize::MAX as usize / 8
 }

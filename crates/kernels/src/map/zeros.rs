@@ -1,46 +1,38 @@
 //! Clears arrays too large for the cache, such as the gradient of an embedding table.
 
-use super::{Element, Expression, Instruction, Strided};
+use super::{Element, Expression, Instruction, Strided, reach};
 use crate::Cpu;
 
 /// Below this, the next step would rather find the zeros in the cache.
 const FEWEST_ELEMENTS: usize = 4 << 20;
 const PART_BYTES: usize = 1 << 20;
 
-/// Clears the output if that is all that the expression does, and says whether it did. No two
-/// elements of the output may share a place.
-pub(super) fn try_clear(
-    cpu: &Cpu,
+/// Whether `count` elements are worth streaming, and the expression makes each a float's zero.
+pub(super) fn is_large_clear(
     expression: &Expression,
     shape: &[usize],
     sources: &[Strided],
-    out: &mut [u8],
-    out_strides: &[usize],
+    count: usize,
 ) -> bool {
-    let count: usize = shape.iter().product();
     if count < FEWEST_ELEMENTS || !matches!(expression.result, Element::F32) {
         return false;
     }
-    let reach = |strides: &[usize]| -> usize {
-        shape.iter().zip(strides).map(|(size, stride)| (size - 1).saturating_mul(*stride)).sum()
-    };
-    let is_zero = match expression.steps[..] {
+    match expression.steps[..] {
         [(Instruction::Constant(value), _)] => value.to_bits() == 0,
         [(Instruction::Load(source, Element::F32), _)] => {
-            reach(sources[source].strides) == 0 && sources[source].bytes[..4] == [0; 4]
+            reach(shape, sources[source].strides) == 0 && sources[source].bytes[..4] == [0; 4]
         }
         _ => false,
-    };
-    let applies = is_zero && reach(out_strides) == count - 1;
-    if applies {
-        cpu.for_each_part(&mut out[..4 * count], PART_BYTES, |_, part| clear(part));
     }
-    applies
+}
+
+pub(super) fn clear(cpu: &Cpu, bytes: &mut [u8]) {
+    cpu.for_each_part(bytes, PART_BYTES, |_, part| clear_part(part));
 }
 
 /// Streaming stores do not read the lines that they replace.
 #[cfg(target_arch = "x86_64")]
-fn clear(bytes: &mut [u8]) {
+fn clear_part(bytes: &mut [u8]) {
     use std::arch::x86_64::{__m128i, _mm_setzero_si128, _mm_sfence, _mm_stream_si128};
 
     let (head, vectors, tail) = bytemuck::pod_align_to_mut::<u8, __m128i>(bytes);
@@ -55,6 +47,6 @@ fn clear(bytes: &mut [u8]) {
 }
 
 #[cfg(not(target_arch = "x86_64"))]
-fn clear(bytes: &mut [u8]) {
+fn clear_part(bytes: &mut [u8]) {
     bytes.fill(0);
 }

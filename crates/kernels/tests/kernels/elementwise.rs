@@ -141,8 +141,6 @@ fn instruction_sets_parse_and_cap() {
 
 #[test]
 fn a_large_uniform_array_is_filled_to_its_ends_and_no_further() {
-    use rushlight_kernels::{Cpu, Element, Expression, Instruction, Strided, map, map_scratch};
-
     let (cpu, columns) = (&Cpu::new(None, 2), (2 << 20) + 3);
     let copy = Expression::new(&[Instruction::Load(0, Element::F32)], Element::F32);
     for (value, gap) in [(0f32, 0), (0.0, 1), (-0.0, 0)] {
