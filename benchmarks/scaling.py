@@ -28,16 +28,23 @@ def written(x: Tensor) -> Tensor:
     return x.mul_(0.5)
 
 
+def branch(x: Tensor) -> Tensor:
+    result: Tensor = torch.cond(x.sum() > 0, lambda x: x.sin(), lambda x: x.cos(), (x,))
+    return result
+
+
 BLOCKS: dict[str, Callable[[Tensor], Tensor]] = {
     "elementwise": lambda x: (x * 0.5 + 1).sin(),
     "layers": nn.TransformerEncoderLayer(8, 2, 16).eval(),
     "views": lambda x: x.t().unsqueeze(0).transpose(1, 2).squeeze(0),
     "writes": written,
-    "branches": lambda x: torch.cond(x.sum() > 0, lambda x: x.sin(), lambda x: x.cos(), (x,)),
+    "branches": branch,
     "loops": lambda x: torch.while_loop(lambda x: x.sum() > 1, lambda x: (x * 0.5,), (x,))[0],
     "sizes": lambda x: x + x[x > 0].sum(),
     "outputs": lambda x: x.sin().softmax(0),
+    "mixed": lambda x: branch(x + x[x > 0].sum()),
 }
+WITH_MANY_OUTPUTS = {"outputs", "mixed"}
 
 
 class Block(nn.Module):
@@ -114,7 +121,7 @@ def write(kind: str, nodes: int, path: Path) -> None:
         for name in old.namelist():
             content = old.read(name)
             if name.endswith("models/model.json"):
-                repeat(program := json.loads(content), nodes, kind == "outputs")
+                repeat(program := json.loads(content), nodes, kind in WITH_MANY_OUTPUTS)
                 content = json.dumps(program).encode()
             new.writestr(name, content)
 

@@ -4,9 +4,8 @@ use std::cell::Cell;
 
 use rushlight_backend::Registry;
 use rushlight_ir::{
-    Builder, DType, Graph, Layout, Module, Node, Op, Size, Tensor, Type, Value, Var,
+    Builder, DType, Graph, Layout, Module, Node, Op, OrderedMap, Size, Tensor, Type, Values, Var,
 };
-use rustc_hash::FxHashMap;
 
 use crate::identities;
 use crate::idioms::{self, is_narrow_weight};
@@ -50,8 +49,11 @@ pub fn fold(module: &mut Module, folder: &Folder<'_>, round: Round) -> Result<()
 }
 
 fn fold_graph(builder: &Builder, graph: Graph, folder: &Folder<'_>, round: Round) -> Graph {
-    let mut seen = FxHashMap::<(Op, Vec<Value>, Vec<Type>), Vec<Var<'_>>>::default();
+    let mut seen = OrderedMap::<(Op, Values, usize), Values>::default();
+    // Result types repeat, so keys hold their position here.
+    let mut types = OrderedMap::<Vec<Type>, ()>::default();
     let is_weight = graph.weights_of_products();
+    seen.reserve(graph.nodes.len());
     rebuild(builder, graph, |mut node| {
         if !node.op.subgraphs().is_empty() {
             sink_constants(&mut node.op, &mut node.inputs, node.results.len());
@@ -79,8 +81,9 @@ fn fold_graph(builder: &Builder, graph: Graph, folder: &Folder<'_>, round: Round
         if let Some((small, result)) = identities::before_broadcast(&node.op, &inputs, &results) {
             (inputs, broadcast) = (small, Some(std::mem::replace(&mut results[0], result).shape));
         }
-        let key = (node.op, inputs.iter().map(|input| input.value).collect(), results);
-        let build = |(op, _, results): &(Op, _, Vec<Type>)| {
+        let types_at = types.insert_full(results, ()).0;
+        let results = &types.keys()[types_at];
+        let build = |op: &Op| {
             if let Some(tensors) =
                 (!stays).then(|| evaluate(folder, op, &inputs, results)).flatten()
             {
@@ -91,8 +94,14 @@ fn fold_graph(builder: &Builder, graph: Graph, folder: &Folder<'_>, round: Round
                 .or_else(|| (round != Round::Last).then(idiom)?)
                 .map_or_else(|| builder.node(op.clone(), &inputs, results.clone()), |x| vec![x])
         };
-        let results = seen.entry(key).or_insert_with_key(build);
-        broadcast.map_or_else(|| results.clone(), |shape| vec![expanded(results[0], &shape)])
+        let values = |vars: &[Var<'_>]| vars.iter().map(|x| x.value).collect();
+        let made = seen.entry((node.op, values(&inputs), types_at));
+        let made = made.or_insert_with_key(|(op, ..)| values(&build(op)));
+        let made = made.iter().map(|&value| Var { builder, value });
+        match broadcast {
+            Some(shape) => made.map(|x| expanded(x, &shape)).collect(),
+            None => made.collect(),
+        }
     })
 }
 

@@ -20,10 +20,8 @@ pub use fold::Folder;
 pub use partition::{Part, Piece, partition};
 pub use prune::prune;
 
-use std::cell::Cell;
-
 use rushlight_backend::Backend;
-use rushlight_ir::{Graph, Module, Node};
+use rushlight_ir::{Builder, Graph, Module, Node};
 use rustc_hash::FxHashSet;
 
 use fold::{Round, fold};
@@ -33,15 +31,20 @@ use rebuild::{each_graph, rebuild};
 /// is not used.
 pub fn simplify(module: &mut Module, folder: &Folder<'_>) -> Result<(), String> {
     prune(&mut module.graph);
-    each_graph(module, &block_counts::count_from_formulas)?;
-    prune(&mut module.graph);
+    rewrite(module, block_counts::count_from_formulas)?;
     fold(module, folder, Round::First)?;
     fold(module, folder, Round::Second)?;
     for pass in [unrolled::roll_up, used_rows::trim, joins::distribute, siblings::merge] {
-        each_graph(module, &pass)?;
-        prune(&mut module.graph);
+        rewrite(module, pass)?;
     }
     fold(module, folder, Round::Last)
+}
+
+fn rewrite(module: &mut Module, pass: fn(&Builder, Graph) -> Graph) -> Result<(), String> {
+    if each_graph(module, &pass)? {
+        prune(&mut module.graph);
+    }
+    Ok(())
 }
 
 /// Replaces the nodes that no backend takes by their decompositions, until none is left that has one.
@@ -56,22 +59,21 @@ pub fn decompose(
         };
         node.op.decomposes() && !backends.iter().any(takes)
     };
-    let (changes, mut rounds) = (Cell::new(true), 0);
-    while changes.replace(false) {
-        each_graph(module, &|builder, graph| {
-            let left = graph.nodes.iter().filter(|node| is_left(&graph, node));
-            let left = FxHashSet::from_iter(left.map(|node| node.outputs.clone()));
-            if left.is_empty() {
-                return graph;
-            }
-            changes.set(true);
-            rebuild(builder, graph, |node| {
-                let parts = left.contains(&node.old_outputs);
-                let parts = parts.then(|| builder.decompose(&node.op, &node.inputs)).flatten();
-                parts.unwrap_or_else(|| node.keep())
-            })
-        })?;
-        rounds += 1;
+    let pass = |builder: &Builder, graph: Graph| {
+        let left = graph.nodes.iter().filter(|node| is_left(&graph, node));
+        let left = FxHashSet::from_iter(left.map(|node| node.outputs.clone()));
+        if left.is_empty() {
+            return graph;
+        }
+        rebuild(builder, graph, |node| {
+            let parts = left.contains(&node.old_outputs);
+            let parts = parts.then(|| builder.decompose(&node.op, &node.inputs)).flatten();
+            parts.unwrap_or_else(|| node.keep())
+        })
+    };
+    let mut has_changed = false;
+    while each_graph(module, &pass)? {
+        has_changed = true;
     }
-    if rounds > 1 { fold(module, folder, Round::Last) } else { Ok(()) }
+    if has_changed { fold(module, folder, Round::Last) } else { Ok(()) }
 }

@@ -7,19 +7,21 @@ pub fn prune(graph: &mut Graph) {
     let mut needed = vec![false; graph.value_count()];
     let mut symbols = FxHashSet::default();
     graph.outputs.iter().for_each(|value| needed[value.index()] = true);
-    let mut kept = Vec::new();
-    for mut node in std::mem::take(&mut graph.nodes).into_iter().rev() {
+    let mut nodes = std::mem::take(&mut graph.nodes);
+    let mut is_kept = vec![false; nodes.len()];
+    for (node, is_kept) in nodes.iter_mut().zip(&mut is_kept).rev() {
         let is_used = node.outputs.iter().any(|value| needed[value.index()])
             || node.op.defines().iter().any(|symbol| symbols.contains(&symbol.index()));
         if is_used || node.op.has_effect() {
-            narrow(graph, &mut node, &needed);
+            narrow(graph, node, &needed);
             node.inputs.iter().for_each(|value| needed[value.index()] = true);
-            graph.for_each_symbol(&node, &mut |symbol| _ = symbols.insert(symbol.index()));
-            kept.push(node);
+            graph.for_each_symbol(node, &mut |symbol| _ = symbols.insert(symbol.index()));
+            *is_kept = true;
         }
     }
-    kept.reverse();
-    graph.nodes = kept;
+    let mut is_kept = is_kept.into_iter();
+    nodes.retain(|_| is_kept.next() == Some(true));
+    graph.nodes = nodes;
 }
 
 /// Leaves a branch or loop with the results that are needed, and the operands that those take.

@@ -2,11 +2,12 @@
 
 use rushlight_ir::{Builder, Graph, Module, Node, Op, Value, Values, Var};
 
-/// Runs a pass on the module's graph and on each subgraph, the innermost first.
+/// Runs a pass on the module's graph and on each subgraph, the innermost first. Says whether it
+/// built anything.
 pub fn each_graph(
     module: &mut Module,
     pass: &dyn Fn(&Builder, Graph) -> Graph,
-) -> Result<(), String> {
+) -> Result<bool, String> {
     fn apply(
         builder: &Builder,
         mut graph: Graph,
@@ -23,11 +24,11 @@ pub fn each_graph(
 pub fn replace_graph(
     module: &mut Module,
     pass: impl FnOnce(&Builder, Graph) -> Graph,
-) -> Result<(), String> {
+) -> Result<bool, String> {
     let builder = Builder::new(module.symbol_count);
     module.graph = pass(&builder, std::mem::take(&mut module.graph));
     module.symbol_count = builder.symbol_count();
-    builder.take_fault().map_or(Ok(()), Err)
+    builder.take_fault().map_or(Ok(builder.has_finished_any()), Err)
 }
 
 /// A node of the old graph, whose inputs are in the new one.
@@ -66,6 +67,7 @@ pub fn rebuild<'b>(
                 .map(|value| rebuilt[value.index()].expect("values are defined before use")),
         )
     };
+    builder.reserve(graph.nodes.len());
     for &input in &graph.inputs {
         rebuilt[input.index()] = Some(builder.input(graph.ty(input).clone()));
     }

@@ -54,17 +54,21 @@ fn project<'b>(x: Var<'b>, family: &[Projection]) -> Vec<Var<'b>> {
 
 /// The projections of each value that has several, in the order in which they run.
 fn families(graph: &Graph) -> Vec<Vec<Projection>> {
-    let (counts, mut producers, mut users) =
-        (graph.use_counts(), FxHashMap::default(), FxHashMap::default());
-    for node in &graph.nodes {
-        producers.extend(node.outputs.iter().map(|&output| (output, node)));
-        users.extend(node.inputs.iter().map(|&input| (input, node)));
+    if !graph.nodes.iter().any(|node| node.op == Op::MatMul) {
+        return Vec::new();
     }
-    let sole_user =
-        |value: Value| users.get(&value).copied().filter(|_| counts[value.index()] == 1);
+    let (counts, mut producers) = (graph.use_counts(), vec![None; graph.value_count()]);
+    let (mut users, mut is_output) = (producers.clone(), vec![false; graph.value_count()]);
+    graph.outputs.iter().for_each(|output| is_output[output.index()] = true);
+    for node in &graph.nodes {
+        node.outputs.iter().for_each(|output| producers[output.index()] = Some(node));
+        node.inputs.iter().for_each(|input| users[input.index()] = Some(node));
+    }
+    let sole_user = |value: Value| users[value.index()].filter(|_| counts[value.index()] == 1);
     let behind = |value: Value, op: Op| {
-        let source = producers.get(&value).filter(|node| node.op == op).map(|node| node.inputs[0]);
-        match &producers.get(&source.unwrap_or(value))?.op {
+        let source =
+            producers[value.index()].filter(|node| node.op == op).map(|node| node.inputs[0]);
+        match &producers[source.unwrap_or(value).index()]?.op {
             Op::Constant(tensor) => Some(tensor.clone()),
             _ => None,
         }
@@ -79,7 +83,7 @@ fn families(graph: &Graph) -> Vec<Vec<Projection>> {
         });
         let result = sum.filter(|_| bias.is_some()).map_or(product, |sum| sum.outputs[0]);
         // A sum or an output would then take a pass of its own.
-        let is_better_alone = graph.outputs.contains(&result)
+        let is_better_alone = is_output[result.index()]
             || sole_user(result).is_some_and(|user| user.op == Op::Elementwise(Function::Add));
         (!is_better_alone).then_some(Projection { product, weights, bias, result })
     };

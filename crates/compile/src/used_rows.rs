@@ -19,6 +19,9 @@ enum Demand {
 }
 
 pub fn trim(builder: &Builder, graph: Graph) -> Graph {
+    if !graph.nodes.iter().any(|node| matches!(node.op, Op::Slice(_))) {
+        return graph;
+    }
     let late: FxHashSet<usize> = graph
         .nodes
         .iter()

@@ -118,10 +118,14 @@ impl Case {
     }
 }
 
-fn record(records: &mut impl Extend<(String, TensorMeta)>, name: String, ty: &Type) -> Argument {
+fn record(
+    records: &mut impl Extend<(String, Arc<TensorMeta>)>,
+    name: String,
+    ty: &Type,
+) -> Argument {
     let layout = Layout::contiguous(&ty.shape);
     let meta = TensorMeta { dtype: ty.dtype, layout, strided: true, accelerator: None };
-    records.extend([(name.clone(), meta)]);
+    records.extend([(name.clone(), meta.into())]);
     Argument::Tensor(name)
 }
 

@@ -35,5 +35,9 @@ pub use symbol::{Bindings, Hints, Symbol};
 pub use tensor::{AlignedBytes, Bytes, Storage, Tensor};
 pub use verify::verify;
 
+/// For maps that grow with the graph and own memory. A hash table frees its entries in a random
+/// order, which scatters the heap and slows every later pass.
+pub type OrderedMap<K, V> = indexmap::IndexMap<K, V, rustc_hash::FxBuildHasher>;
+
 /// The most axes that a tensor may have.
 pub const MAX_RANK: usize = 16;

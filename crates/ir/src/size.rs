@@ -13,13 +13,12 @@ const MOST_TERMS: usize = 256;
 
 /// An integer that may depend on symbols: a size, a stride, an offset or a Python `int`.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Size(Form);
-
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
-enum Form {
-    Known(i64),
-    /// Sorted by factors, with no zero coefficient.
-    Sum(Arc<[Term]>),
+pub struct Size {
+    /// Sorted by factors, with no zero coefficient. A known size has none.
+    sum: Option<Arc<Vec<Term>>>,
+    /// A known size's value, or the coefficient of a lone term, whose own is then 1. So strides and
+    /// byte counts share the terms of their sizes. With several terms it is 1.
+    scale: i64,
 }
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -51,18 +50,15 @@ type Bounds = (i128, i128);
 const ANY_INTEGER: Bounds = (i64::MIN as i128, i64::MAX as i128);
 
 impl Size {
-    pub const ZERO: Size = Size(Form::Known(0));
-    pub const ONE: Size = Size(Form::Known(1));
+    pub const ZERO: Size = Size { sum: None, scale: 0 };
+    pub const ONE: Size = Size { sum: None, scale: 1 };
 
     pub(crate) fn opaque(expr: Expr) -> Size {
         Atom::Opaque(expr).into()
     }
 
     pub fn known(&self) -> Option<i64> {
-        match self.0 {
-            Form::Known(value) => Some(value),
-            Form::Sum(_) => None,
-        }
+        self.sum.is_none().then_some(self.scale)
     }
 
     /// The value, if it is known and not negative.
@@ -82,14 +78,13 @@ impl Size {
 
     /// Reads this as `scale * symbol + shift`.
     pub fn as_linear(&self) -> Option<(i64, &Symbol, i64)> {
-        let Form::Sum(terms) = &self.0 else { return None };
-        let (shift, term) = match &terms[..] {
+        let (shift, term) = match &self.sum.as_ref()?[..] {
             [term] => (0, term),
             [constant, term] if constant.factors.is_empty() => (constant.coefficient, term),
             _ => return None,
         };
         match &term.factors[..] {
-            [Atom::Symbol(symbol)] => Some((term.coefficient, symbol, shift)),
+            [Atom::Symbol(symbol)] => Some((term.coefficient * self.scale, symbol, shift)),
             _ => None,
         }
     }
@@ -141,27 +136,22 @@ impl Size {
 
     /// Bounds on the value, from the symbols' ranges.
     pub fn bounds(&self) -> (i128, i128) {
-        let terms = match &self.0 {
-            Form::Known(value) => return ((*value).into(), (*value).into()),
-            Form::Sum(terms) => terms,
-        };
+        let Some(terms) = &self.sum else { return (self.scale.into(), self.scale.into()) };
         terms.iter().fold((0, 0), |(low, high): Bounds, term| {
-            let start = (term.coefficient.into(), term.coefficient.into());
-            let own = term.factors.iter().map(Atom::bounds).fold(start, product_bounds);
+            let start = i128::from(term.coefficient * self.scale);
+            let own = term.factors.iter().map(Atom::bounds).fold((start, start), product_bounds);
             (low.saturating_add(own.0), high.saturating_add(own.1))
         })
     }
 
     /// The value, or `None` on an unbound symbol, an overflow or a division by zero.
     pub fn evaluate(&self, bindings: &(impl Bindings + ?Sized)) -> Option<i64> {
-        match &self.0 {
-            Form::Known(value) => Some(*value),
-            Form::Sum(terms) => terms.iter().try_fold(0i64, |sum, term| {
-                let multiply =
-                    |product: i64, atom: &Atom| product.checked_mul(atom.evaluate(bindings)?);
-                sum.checked_add(term.factors.iter().try_fold(term.coefficient, multiply)?)
-            }),
-        }
+        let Some(terms) = &self.sum else { return Some(self.scale) };
+        terms.iter().try_fold(0i64, |sum, term| {
+            let multiply =
+                |product: i64, atom: &Atom| product.checked_mul(atom.evaluate(bindings)?);
+            sum.checked_add(term.factors.iter().try_fold(term.coefficient * self.scale, multiply)?)
+        })
     }
 
     /// A typical value.
@@ -170,7 +160,7 @@ impl Size {
     }
 
     pub fn for_each_symbol(&self, visit: &mut dyn FnMut(&Symbol)) {
-        let Form::Sum(terms) = &self.0 else { return };
+        let Some(terms) = &self.sum else { return };
         for atom in terms.iter().flat_map(|term| &term.factors) {
             match atom {
                 Atom::Symbol(symbol) => visit(symbol),
@@ -183,7 +173,7 @@ impl Size {
 
     /// Replaces every symbol, or gives `None` if `replace` does or gives no integer.
     pub fn substitute(&self, replace: &dyn Fn(&Symbol) -> Option<Expr>) -> Option<Size> {
-        let Form::Sum(terms) = &self.0 else { return Some(self.clone()) };
+        let Some(terms) = &self.sum else { return Some(self.clone()) };
         let atom = |atom: &Atom| match atom {
             Atom::Symbol(symbol) => replace(symbol)?.as_size(),
             Atom::Opaque(expr) => expr.substitute(replace)?.as_size(),
@@ -199,18 +189,31 @@ impl Size {
             }
         };
         terms.iter().try_fold(Size::ZERO, |sum, term| {
-            let factors: Option<Vec<Size>> = term.factors.iter().map(atom).collect();
-            Some(sum + factors?.iter().product::<Size>() * term.coefficient)
+            let product: Option<Size> = term.factors.iter().map(atom).product();
+            Some(sum + product? * (term.coefficient * self.scale))
         })
     }
 
     fn terms(&self) -> Cow<'_, [Term]> {
-        match &self.0 {
-            Form::Known(0) => Cow::Borrowed(&[]),
-            Form::Known(value) => {
-                Cow::Owned(vec![Term { factors: Vec::new(), coefficient: *value }])
-            }
-            Form::Sum(terms) => Cow::Borrowed(terms),
+        let lone = |factors| Cow::Owned(vec![Term { factors, coefficient: self.scale }]);
+        match (&self.sum, self.scale) {
+            (None, 0) => Cow::Borrowed(&[]),
+            (None, _) => lone(Vec::new()),
+            (Some(terms), 1) => Cow::Borrowed(terms),
+            (Some(terms), _) => lone(terms[0].factors.clone()),
+        }
+    }
+
+    fn is_lone_term(&self) -> bool {
+        self.sum.as_ref().is_none_or(|terms| terms.len() == 1)
+    }
+
+    /// The factors of a lone term, with another coefficient.
+    fn with_scale(&self, scale: i128) -> Size {
+        match i64::try_from(scale) {
+            Ok(0) => Size::ZERO,
+            Ok(scale) => Size { sum: self.sum.clone(), scale },
+            Err(_) => Atom::Overflow.into(),
         }
     }
 
@@ -223,17 +226,26 @@ impl Size {
         let terms: Option<Vec<Term>> = (merged.into_iter().filter(|(_, total)| *total != 0))
             .map(|(factors, total)| Some(Term { factors, coefficient: total.try_into().ok()? }))
             .collect();
-        match terms.as_deref() {
-            None => Atom::Overflow.into(),
-            Some([]) => Size::ZERO,
-            Some([term]) if term.factors.is_empty() => term.coefficient.into(),
-            Some(terms) => Size(Form::Sum(terms.into())),
-        }
+        let Some(mut terms) = terms else { return Atom::Overflow.into() };
+        let scale = match &mut terms[..] {
+            [] => return Size::ZERO,
+            [term] if term.factors.is_empty() => return term.coefficient.into(),
+            [term] => std::mem::replace(&mut term.coefficient, 1),
+            _ => 1,
+        };
+        terms.shrink_to_fit();
+        Size { sum: Some(terms.into()), scale }
     }
 
     fn add_scaled(&self, other: &Size, scale: i128) -> Size {
-        if let (Some(a), Some(b)) = (self.known(), other.known()) {
-            return Size::narrowed(i128::from(a) + scale * i128::from(b));
+        if self.is_lone_term() && self.sum == other.sum {
+            return self.with_scale(i128::from(self.scale) + scale * i128::from(other.scale));
+        }
+        if other.is(0) {
+            return self.clone();
+        }
+        if self.is(0) && scale == 1 {
+            return other.clone();
         }
         let scaled = |term: &Term, by| (term.factors.clone(), by * i128::from(term.coefficient));
         let (left, right) = (self.terms(), other.terms());
@@ -243,8 +255,10 @@ impl Size {
     }
 
     fn multiply(&self, other: &Size) -> Size {
+        let scale = i128::from(self.scale) * i128::from(other.scale);
         match (self.known(), other.known()) {
-            (Some(a), Some(b)) => return Size::narrowed(i128::from(a) * i128::from(b)),
+            (Some(_), _) if other.is_lone_term() => return other.with_scale(scale),
+            (_, Some(_)) if self.is_lone_term() => return self.with_scale(scale),
             (Some(1), _) => return other.clone(),
             (_, Some(1)) => return self.clone(),
             _ => {}
@@ -260,10 +274,6 @@ impl Size {
                 (factors, i128::from(a.coefficient) * i128::from(b.coefficient))
             })
         }))
-    }
-
-    fn narrowed(value: i128) -> Size {
-        i64::try_from(value).map_or_else(|_| Atom::Overflow.into(), Size::from)
     }
 
     /// Splits this into `quotient * divisor + rest`, taking out what plainly divides.
@@ -355,7 +365,7 @@ impl Atom {
 
 impl From<Atom> for Size {
     fn from(atom: Atom) -> Size {
-        Size(Form::Sum(Arc::new([Term { factors: vec![atom], coefficient: 1 }])))
+        Size { sum: Some(vec![Term { factors: vec![atom], coefficient: 1 }].into()), scale: 1 }
     }
 }
 
@@ -367,19 +377,19 @@ impl From<Symbol> for Size {
 
 impl From<i64> for Size {
     fn from(value: i64) -> Size {
-        Size(Form::Known(value))
+        Size { sum: None, scale: value }
     }
 }
 
 impl From<i32> for Size {
     fn from(value: i32) -> Size {
-        Size(Form::Known(value.into()))
+        i64::from(value).into()
     }
 }
 
 impl From<usize> for Size {
     fn from(value: usize) -> Size {
-        Size::narrowed(value as i128)
+        Size::ONE.with_scale(value as i128)
     }
 }
 
@@ -428,11 +438,10 @@ impl<T: Into<Size>> std::iter::Sum<T> for Size {
 
 impl fmt::Display for Size {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let terms = match &self.0 {
-            Form::Known(value) => return write!(f, "{value}"),
-            Form::Sum(terms) => terms,
-        };
-        for (position, term) in terms.iter().rev().enumerate() {
+        if let Some(value) = self.known() {
+            return write!(f, "{value}");
+        }
+        for (position, term) in self.terms().iter().rev().enumerate() {
             f.write_str(match (position, term.coefficient < 0) {
                 (0, false) => "",
                 (0, true) => "-",

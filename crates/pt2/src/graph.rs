@@ -1,9 +1,8 @@
 //! Turns a saved graph into a [`Graph`].
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
-use rushlight_ir::{DType, Layout, MAX_RANK, Number, Size};
+use rushlight_ir::{DType, Layout, MAX_RANK, Number, OrderedMap, Size};
 use rustc_hash::FxHashMap;
 
 use crate::error::{Result, damaged, over_limit, unsupported};
@@ -17,6 +16,8 @@ pub(crate) struct GraphReader<'r, 'a> {
     origins: Origins<'a>,
     /// By saved spelling, with the name that users know.
     targets: FxHashMap<String, (Target, Arc<str>)>,
+    /// Records repeat, so equal ones are shared.
+    metas: OrderedMap<TensorMeta, Arc<TensorMeta>>,
     /// Before torch 2.8, a subgraph node's only result is saved as a list of one.
     lone_results_are_lists: bool,
     limits: Limits,
@@ -27,9 +28,18 @@ pub(crate) struct GraphReader<'r, 'a> {
 
 impl<'r, 'a> GraphReader<'r, 'a> {
     pub(crate) fn new(symbols: &'r mut Symbols, version: json::Version, limits: Limits) -> Self {
-        let (origins, targets) = Default::default();
+        let (origins, targets, metas) = Default::default();
         let lone_results_are_lists = version.minor < 8;
-        Self { symbols, origins, targets, lone_results_are_lists, limits, node_count: 0, depth: 0 }
+        Self {
+            symbols,
+            origins,
+            targets,
+            metas,
+            lone_results_are_lists,
+            limits,
+            node_count: 0,
+            depth: 0,
+        }
     }
 
     pub(crate) fn graph(&mut self, saved: json::Graph<'a>) -> Result<Graph> {
@@ -42,10 +52,12 @@ impl<'r, 'a> GraphReader<'r, 'a> {
             let what = format!("the program has at least {} levels of subgraphs", self.depth);
             return Err(over_limit(what, "nesting", self.limits.nesting));
         }
-        let mut tensors = HashMap::with_capacity(saved.tensor_values.0.len());
+        let mut tensors = OrderedMap::default();
+        tensors.reserve_exact(saved.tensor_values.0.len());
         for (name, meta) in saved.tensor_values.0 {
             let meta = self.tensor_meta(&name, &meta)?;
-            tensors.insert(name, meta);
+            let shared = self.metas.entry(meta).or_insert_with_key(|meta| meta.clone().into());
+            tensors.insert(name, shared.clone());
         }
         let scalars = [saved.sym_int_values, saved.sym_bool_values, saved.sym_float_values]
             .into_iter()

@@ -1,8 +1,8 @@
 //! A saved program, as the reader hands it on: names resolved, expressions parsed, weights mapped.
 
-use std::collections::HashMap;
+use std::sync::Arc;
 
-use rushlight_ir::{DType, Expr, Layout, Number, Origin, Symbol, Tensor};
+use rushlight_ir::{DType, Expr, Layout, Number, OrderedMap, Origin, Symbol, Tensor};
 
 use crate::CallSignature;
 
@@ -88,12 +88,12 @@ pub struct Graph {
     pub nodes: Vec<Node>,
     pub outputs: Vec<Argument>,
     /// The recorded dtype, sizes and strides of each named tensor.
-    pub tensors: HashMap<String, TensorMeta>,
+    pub tensors: OrderedMap<String, Arc<TensorMeta>>,
     /// The recorded expression of each named integer, float and boolean.
-    pub scalars: HashMap<String, Expr>,
+    pub scalars: OrderedMap<String, Expr>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct TensorMeta {
     pub dtype: DType,
     pub layout: Layout,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use rushlight_backend::{self as backend, Allocation, Backend, Operand, Place, Registry, Slot};
-use rushlight_ir::{Module, Number, Origin, Size, Storage, Symbol};
+use rushlight_ir::{Module, Number, OrderedMap, Origin, Size, Storage, Symbol};
 use rustc_hash::FxHashMap;
 
 use crate::flatten::{self, Buffer, Flat, Home};
@@ -41,7 +41,7 @@ pub fn assemble(
     let lives = lives(&mut flat);
     let mut assembler = Assembler {
         program,
-        formulas: FxHashMap::default(),
+        formulas: OrderedMap::default(),
         pools: BTreeMap::new(),
         uploads: FxHashMap::default(),
     };
@@ -107,7 +107,7 @@ fn lives(flat: &mut Flat) -> Vec<Option<(usize, usize)>> {
 struct Assembler {
     program: Program,
     /// The position of each size among its segment's formulas.
-    formulas: FxHashMap<(usize, Size), usize>,
+    formulas: OrderedMap<(usize, Size), usize>,
     /// The buffers of each segment in each backend's memory.
     pools: BTreeMap<(usize, usize), Vec<Life>>,
     /// Constants that are on a device already.

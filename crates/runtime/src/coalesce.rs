@@ -5,9 +5,10 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use rangemap::RangeSet;
-use rustc_hash::FxHashMap;
+use rushlight_ir::OrderedMap;
 
 use crate::flatten::{Flat, Home, Step};
+use crate::flow::{Flow, last_up_to};
 
 /// What is known of some buffers that have become one.
 #[derive(Default)]
@@ -25,7 +26,7 @@ pub fn coalesce(flat: &mut Flat) {
             _ => None,
         },
     ));
-    let mut groups: FxHashMap<usize, Group> = copies
+    let mut groups: OrderedMap<usize, Group> = copies
         .iter()
         .flat_map(|&(_, from, to)| [(from, Group::default()), (to, Group::default())])
         .collect();
@@ -47,7 +48,7 @@ pub fn coalesce(flat: &mut Flat) {
     let mut leaders = Vec::from_iter(0..flat.buffers.len());
     for (_, from, to) in copies {
         let (a, b) = (leader(&mut leaders, from), leader(&mut leaders, to));
-        let Some((kept, merged, segment)) = union_of(flat, a, b) else { continue };
+        let Some((kept, merged, segment)) = union_of(flat, &flow, a, b) else { continue };
         let mut clashes = |writer: usize, other: usize| {
             groups[&writer].writes_over(&groups[&other], |&index| match flat.steps[index].0 {
                 Step::Copy { from, .. } => ![a, b].contains(&leader(&mut leaders, from)),
@@ -57,8 +58,8 @@ pub fn coalesce(flat: &mut Flat) {
         if !clashes(a, b) && !clashes(b, a) {
             leaders[merged] = kept;
             flat.buffers[kept].segment = segment;
-            let merged = groups.remove(&merged).unwrap_or_default();
-            groups.entry(kept).or_default().absorb(merged);
+            let merged = std::mem::take(&mut groups[&merged]);
+            groups[&kept].absorb(merged);
         }
     }
     for (step, _) in &mut flat.steps {
@@ -78,49 +79,16 @@ fn leader(leaders: &mut [usize], mut buffer: usize) -> usize {
 }
 
 /// If one buffer could stand for both: that one, the other, and the segment that would size it.
-fn union_of(flat: &Flat, a: usize, b: usize) -> Option<(usize, usize, usize)> {
+fn union_of(flat: &Flat, flow: &Flow, a: usize, b: usize) -> Option<(usize, usize, usize)> {
     let (kept, merged) = if flat.buffers[a].home == Home::Arena { (b, a) } else { (a, b) };
     let (first, second) = (&flat.buffers[kept], &flat.buffers[merged]);
     let (earlier, later) = (first.segment.min(second.segment), first.segment.max(second.segment));
-    let mut ancestors =
-        std::iter::successors(Some(later), |&segment| flat.segments[segment].parent);
     let fits = a != b
         && second.home == Home::Arena
         && first.memory == second.memory
         && first.bytes == second.bytes
-        && ancestors.find(|&segment| segment <= earlier) == Some(earlier);
+        && flow.encloses(earlier, later);
     fits.then_some((kept, merged, earlier))
-}
-
-/// How control reaches each step.
-struct Flow {
-    jumps_to: FxHashMap<usize, Vec<usize>>,
-    /// The first step of each run that is entered only from its top, in order.
-    starts: Vec<usize>,
-}
-
-impl Flow {
-    fn of(flat: &Flat) -> Flow {
-        let (mut jumps_to, mut starts) = (FxHashMap::<_, Vec<_>>::default(), vec![0]);
-        for (index, (step, _)) in flat.steps.iter().enumerate() {
-            if let Step::Jump(target) | Step::JumpUnless { target, .. } = *step {
-                jumps_to.entry(target).or_default().push(index);
-                starts.extend([target, index + 1]);
-            }
-        }
-        starts.sort_unstable();
-        Flow { jumps_to, starts }
-    }
-
-    fn before(&self, flat: &Flat, index: usize) -> impl Iterator<Item = usize> {
-        let previous =
-            index.checked_sub(1).filter(|&own| !matches!(flat.steps[own].0, Step::Jump(_)));
-        previous.into_iter().chain(self.jumps_to.get(&index).into_iter().flatten().copied())
-    }
-}
-
-fn last_up_to(sorted: &[usize], limit: usize) -> Option<usize> {
-    sorted[..sorted.partition_point(|&own| own <= limit)].last().copied()
 }
 
 impl Group {
@@ -139,11 +107,18 @@ impl Group {
             pending.push(flat.steps.len());
         }
         while let Some(index) = pending.pop() {
+            // Branches and loops with no renewal are crossed together, or each long-lived buffer
+            // would visit all of them.
+            let least = last_up_to(&renewals, index.saturating_sub(1)).map_or(0, |at| at + 1);
+            if let Some(joint) = flow.earlier_joint(flat, index, least) {
+                self.needed.insert(joint..index);
+                pending.push(joint);
+            }
             for last in flow.before(flat, index) {
                 if self.needed.contains(&last) {
                     continue;
                 }
-                let start = last_up_to(&flow.starts, last).unwrap_or(0);
+                let start = flow.start_of_run(last);
                 let renewal = last_up_to(&renewals, last).filter(|&renewal| renewal >= start);
                 self.needed.insert(renewal.unwrap_or(start)..last + 1);
                 pending.extend(renewal.is_none().then_some(start));

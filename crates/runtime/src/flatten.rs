@@ -65,18 +65,21 @@ pub struct Segment {
     pub checks: Vec<Check>,
 }
 
+#[derive(Default)]
 pub struct Flat {
     /// Each step, and the segment that works out its sizes.
     pub steps: Vec<(Step, usize)>,
     pub buffers: Vec<Buffer>,
     pub segments: Vec<Segment>,
+    /// For each block, the steps that follow its own branches and loops. Every step between two
+    /// of them leads to the later one, and is reached only through the earlier.
+    pub joints: Vec<Vec<usize>>,
 }
 
 /// Inputs, outputs and the operands of control nodes lie in the last backend's memory.
 pub fn flatten(module: &Module, backends: &[&dyn Backend]) -> Result<Flat, String> {
-    let flat = Flat { steps: Vec::new(), buffers: Vec::new(), segments: Vec::new() };
     let mut writer = Writer {
-        flat,
+        flat: Flat::default(),
         backends,
         host: backends.len() - 1,
         segment: 0,
@@ -177,6 +180,7 @@ impl Writer<'_> {
             .iter()
             .zip(inputs)
             .for_each(|(value, &buffer)| buffers[value.index()] = buffer);
+        let mut joints = Vec::new();
         for piece in partition(graph, self.backends)? {
             let (inputs, outputs) = match &piece {
                 Piece::Part(part) => (&part.inputs[..], &part.outputs[..]),
@@ -188,7 +192,11 @@ impl Writer<'_> {
                 Piece::Control(node) => self.control(node, &inputs, &graph.types(outputs))?,
             };
             outputs.iter().zip(results).for_each(|(value, buffer)| buffers[value.index()] = buffer);
+            if matches!(piece, Piece::Control(node) if !node.op.subgraphs().is_empty()) {
+                joints.push(self.here());
+            }
         }
+        self.flat.joints.extend((joints.len() > 1).then_some(joints));
         Ok(graph.outputs.iter().map(|value| buffers[value.index()]).collect())
     }
 

@@ -10,6 +10,7 @@ mod bind;
 mod coalesce;
 mod execute;
 mod flatten;
+mod flow;
 mod machine;
 mod outline;
 mod parameters;

@@ -32,9 +32,11 @@ pub struct Builder {
 }
 
 /// What a builder shares with those of its subgraphs.
+#[derive(Default)]
 struct Shared {
     symbol_count: Cell<usize>,
     fault: RefCell<Option<String>>,
+    has_finished_any: Cell<bool>,
 }
 
 /// A value under construction.
@@ -47,7 +49,7 @@ pub struct Var<'b> {
 impl Builder {
     /// New symbols get indices from `symbol_count` on.
     pub fn new(symbol_count: usize) -> Builder {
-        let shared = Shared { symbol_count: symbol_count.into(), fault: RefCell::default() };
+        let shared = Shared { symbol_count: symbol_count.into(), ..Shared::default() };
         Builder::sharing(Rc::new(shared), Origin::default())
     }
 
@@ -69,7 +71,18 @@ impl Builder {
     pub fn finish(&self, outputs: &[Var<'_>]) -> Graph {
         let mut graph = self.graph.take();
         graph.outputs = outputs.iter().map(|output| output.value).collect();
+        self.shared.has_finished_any.set(true);
         graph
+    }
+
+    /// Whether a graph was taken from this builder or from one of its subgraphs'.
+    pub fn has_finished_any(&self) -> bool {
+        self.shared.has_finished_any.get()
+    }
+
+    /// Makes room for this many more nodes.
+    pub fn reserve(&self, nodes: usize) {
+        self.graph.borrow_mut().nodes.reserve_exact(nodes);
     }
 
     pub fn graph(&self) -> Ref<'_, Graph> {

@@ -13,6 +13,7 @@ pub mod python;
 mod reinterpret;
 mod scope;
 mod signature;
+mod symbols;
 
 use std::fmt;
 

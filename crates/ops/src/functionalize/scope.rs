@@ -1,12 +1,13 @@
 //! Walks one saved graph, and holds what its names stand for.
 
 use rushlight_backend::Registry;
-use rushlight_ir::{Builder, Expr, Layout, Size, Symbol, Var};
+use rushlight_ir::{Builder, Expr, Layout, OrderedMap, Size, Symbol, Var};
 use rushlight_pt2::{Argument, Graph, Node, Target, TensorMeta};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
 use super::alias::Alias;
 use super::higher_order::{self, Site, vmap};
+use super::symbols::KnownSymbols;
 use super::{History, LowerError, Result, python};
 use crate::call::Arg;
 use crate::table::HasSpuriousAxes;
@@ -26,8 +27,7 @@ pub enum Named<'b> {
 #[derive(Clone)]
 pub struct Context<'r> {
     pub registry: &'r Registry,
-    /// Our expression for each of the file's symbols, once it has one.
-    pub symbols: Vec<Option<Expr>>,
+    pub symbols: KnownSymbols,
     /// Whether this lies inside an autocast region.
     pub autocasts: bool,
     /// Whether printing is left out.
@@ -54,7 +54,7 @@ pub struct Scope<'b> {
     pub builder: &'b Builder,
     pub context: Context<'b>,
     pub graph: &'b Graph,
-    names: FxHashMap<&'b str, Named<'b>>,
+    names: OrderedMap<&'b str, Named<'b>>,
     /// The names that some node or output reads.
     read: FxHashSet<&'b str>,
     /// The length of each list among the results of the node at hand.
@@ -111,7 +111,7 @@ impl<'b> Scope<'b> {
             builder,
             context,
             graph,
-            names: FxHashMap::default(),
+            names: OrderedMap::default(),
             read: FxHashSet::default(),
             list_lengths: Vec::new(),
         }
@@ -258,7 +258,8 @@ impl<'b> Scope<'b> {
     }
 
     pub fn recorded(&self, argument: &Argument) -> Option<&'b TensorMeta> {
-        if let Argument::Tensor(name) = argument { self.graph.tensors.get(name) } else { None }
+        let Argument::Tensor(name) = argument else { return None };
+        self.graph.tensors.get(name).map(|meta| &**meta)
     }
 
     /// The strides that the file records for an output, or else row-major ones.
@@ -269,7 +270,7 @@ impl<'b> Scope<'b> {
 
     /// One of the file's sizes in our symbols, if all of its own have been met.
     pub fn translate(&self, size: &Size) -> Option<Size> {
-        size.substitute(&|symbol| self.context.symbols.get(symbol.index())?.clone())
+        size.substitute(&|symbol| self.context.symbols.get(symbol))
     }
 
     pub fn translate_all(&self, sizes: &[Size]) -> Option<Vec<Size>> {
@@ -285,8 +286,8 @@ impl<'b> Scope<'b> {
     }
 
     fn learn(&mut self, symbol: Option<&Symbol>, value: Expr) {
-        if let Some(slot) = symbol.and_then(|symbol| self.context.symbols.get_mut(symbol.index())) {
-            slot.get_or_insert(value);
+        if let Some(symbol) = symbol {
+            self.context.symbols.learn(symbol, value);
         }
     }
 

@@ -10,6 +10,7 @@ use rustc_hash::FxHashMap;
 
 use super::alias::Alias;
 use super::scope::{Context, Named, Scope};
+use super::symbols::KnownSymbols;
 use super::{History, Result};
 
 /// Functionalizes and lowers a program in which every operator is supported.
@@ -23,7 +24,7 @@ pub fn lower_with(program: &Program, registry: &Registry, history: History) -> R
     let mut module = Module::default();
     let mut context = Context {
         registry,
-        symbols: vec![None; program.symbols.len()],
+        symbols: KnownSymbols::default(),
         autocasts: false,
         is_silent: false,
         history,
@@ -47,8 +48,7 @@ pub fn lower_with(program: &Program, registry: &Registry, history: History) -> R
         });
     }
     for guard in &program.guards {
-        let condition =
-            guard.condition.substitute(&|symbol| context.symbols.get(symbol.index())?.clone());
+        let condition = guard.condition.substitute(&|symbol| context.symbols.get(symbol));
         let condition = condition.ok_or_else(|| {
             format!("the guard `{}` reads a value that no input gives", guard.text)
         })?;
@@ -107,9 +107,8 @@ fn add_parameter<'b>(
     argument: &Argument,
     context: &mut Context<'_>,
 ) -> Result<(Parameter, Named<'b>)> {
-    let mut bind = |symbol: &rushlight_ir::Symbol| {
-        context.symbols[symbol.index()] = Some(symbol.clone().into())
-    };
+    let mut bind =
+        |symbol: &rushlight_ir::Symbol| context.symbols.learn(symbol, symbol.clone().into());
     let unrecorded = |name: &str| format!("the file does not describe the input `{name}`");
     let (name, kind, named) = match (kind, argument) {
         (_, Argument::Tensor(name)) => {

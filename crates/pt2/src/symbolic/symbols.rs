@@ -1,6 +1,6 @@
 //! A program's symbols, with their ranges and sample values.
 
-use rushlight_ir::{Category, Expr, Size, Symbol, UnaryOperator};
+use rushlight_ir::{Category, Expr, OrderedMap, Size, Symbol, UnaryOperator};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::build::{self, Built};
@@ -15,10 +15,10 @@ const UNENFORCED_MINIMUM: i64 = 2;
 #[derive(Default)]
 pub(crate) struct Symbols {
     list: Vec<Symbol>,
-    by_name: FxHashMap<String, Symbol>,
-    parsed: FxHashMap<String, Expr>,
+    by_name: OrderedMap<String, Symbol>,
+    parsed: OrderedMap<String, Expr>,
     /// By symbol or infix expression.
-    ranges: FxHashMap<String, Range>,
+    ranges: OrderedMap<String, Range>,
     /// The symbols that the inputs give values to, and the sample's values where known.
     of_inputs: FxHashMap<String, Option<i64>>,
 }
