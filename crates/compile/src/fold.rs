@@ -34,18 +34,24 @@ pub enum Round {
 pub struct Folder<'r> {
     registry: &'r Registry,
     bytes_left: Cell<usize>,
+    /// Whether the round at hand has done more than copy nodes.
+    has_changed: Cell<bool>,
 }
 
 impl<'r> Folder<'r> {
     pub fn new(registry: &'r Registry, most_bytes: usize) -> Folder<'r> {
-        Folder { registry, bytes_left: most_bytes.into() }
+        Folder { registry, bytes_left: most_bytes.into(), has_changed: false.into() }
     }
 }
 
-pub fn fold(module: &mut Module, folder: &Folder<'_>, round: Round) -> Result<(), String> {
+/// Says whether the module changed.
+pub fn fold(module: &mut Module, folder: &Folder<'_>, round: Round) -> Result<bool, String> {
     replace_graph(module, |builder, graph| fold_graph(builder, graph, folder, round))?;
-    prune(&mut module.graph);
-    Ok(())
+    let has_changed = folder.has_changed.take();
+    if has_changed {
+        prune(&mut module.graph);
+    }
+    Ok(has_changed)
 }
 
 fn fold_graph(builder: &Builder, graph: Graph, folder: &Folder<'_>, round: Round) -> Graph {
@@ -57,6 +63,7 @@ fn fold_graph(builder: &Builder, graph: Graph, folder: &Folder<'_>, round: Round
     rebuild(builder, graph, |mut node| {
         if !node.op.subgraphs().is_empty() {
             sink_constants(&mut node.op, &mut node.inputs, node.results.len());
+            folder.has_changed.update(|has| has || node.inputs.len() < node.old_inputs.len());
             for subgraph in node.op.subgraphs_mut() {
                 *subgraph = fold_graph(&builder.nested(), std::mem::take(subgraph), folder, round);
             }
@@ -83,7 +90,8 @@ fn fold_graph(builder: &Builder, graph: Graph, folder: &Folder<'_>, round: Round
         }
         let types_at = types.insert_full(results, ()).0;
         let results = &types.keys()[types_at];
-        let build = |op: &Op| {
+        let mut is_kept = false;
+        let mut build = |op: &Op| {
             if let Some(tensors) =
                 (!stays).then(|| evaluate(folder, op, &inputs, results)).flatten()
             {
@@ -92,11 +100,18 @@ fn fold_graph(builder: &Builder, graph: Graph, folder: &Folder<'_>, round: Round
             let idiom = || idioms::recognize(op, &inputs, results.first()?);
             identities::shorten(op, &inputs, results)
                 .or_else(|| (round != Round::Last).then(idiom)?)
-                .map_or_else(|| builder.node(op.clone(), &inputs, results.clone()), |x| vec![x])
+                .map_or_else(
+                    || {
+                        is_kept = true;
+                        builder.node(op.clone(), &inputs, results.clone())
+                    },
+                    |x| vec![x],
+                )
         };
         let values = |vars: &[Var<'_>]| vars.iter().map(|x| x.value).collect();
         let made = seen.entry((node.op, values(&inputs), types_at));
         let made = made.or_insert_with_key(|(op, ..)| values(&build(op)));
+        folder.has_changed.update(|has| has || !is_kept || broadcast.is_some());
         let made = made.iter().map(|&value| Var { builder, value });
         match broadcast {
             Some(shape) => made.map(|x| expanded(x, &shape)).collect(),
@@ -113,7 +128,7 @@ fn expanded<'b>(x: Var<'b>, shape: &[Size]) -> Var<'b> {
 
 /// A node that fails is left in place, so that it fails only if a run reaches it.
 fn evaluate(
-    Folder { registry, bytes_left }: &Folder<'_>,
+    Folder { registry, bytes_left, .. }: &Folder<'_>,
     op: &Op,
     inputs: &[Var<'_>],
     results: &[Type],

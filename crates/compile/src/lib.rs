@@ -33,18 +33,26 @@ pub fn simplify(module: &mut Module, folder: &Folder<'_>) -> Result<(), String> 
     prune(&mut module.graph);
     rewrite(module, block_counts::count_from_formulas)?;
     fold(module, folder, Round::First)?;
-    fold(module, folder, Round::Second)?;
+    let mut has_changed = fold(module, folder, Round::Second)?;
     for pass in [unrolled::roll_up, used_rows::trim, joins::distribute, siblings::merge] {
-        rewrite(module, pass)?;
+        has_changed |= rewrite(module, pass)?;
     }
-    fold(module, folder, Round::Last)
+    fold_last(module, folder, has_changed)
 }
 
-fn rewrite(module: &mut Module, pass: fn(&Builder, Graph) -> Graph) -> Result<(), String> {
-    if each_graph(module, &pass)? {
-        prune(&mut module.graph);
+fn fold_last(module: &mut Module, folder: &Folder<'_>, is_due: bool) -> Result<(), String> {
+    if is_due {
+        fold(module, folder, Round::Last)?;
     }
     Ok(())
+}
+
+fn rewrite(module: &mut Module, pass: fn(&Builder, Graph) -> Graph) -> Result<bool, String> {
+    let has_changed = each_graph(module, &pass)?;
+    if has_changed {
+        prune(&mut module.graph);
+    }
+    Ok(has_changed)
 }
 
 /// Replaces the nodes that no backend takes by their decompositions, until none is left that has one.
@@ -75,5 +83,5 @@ pub fn decompose(
     while each_graph(module, &pass)? {
         has_changed = true;
     }
-    if has_changed { fold(module, folder, Round::Last) } else { Ok(()) }
+    fold_last(module, folder, has_changed)
 }

@@ -9,13 +9,16 @@ pub fn prune(graph: &mut Graph) {
     graph.outputs.iter().for_each(|value| needed[value.index()] = true);
     let mut nodes = std::mem::take(&mut graph.nodes);
     let mut is_kept = vec![false; nodes.len()];
+    let defines_symbols = nodes.iter().any(|node| !node.op.defines().is_empty());
     for (node, is_kept) in nodes.iter_mut().zip(&mut is_kept).rev() {
         let is_used = node.outputs.iter().any(|value| needed[value.index()])
             || node.op.defines().iter().any(|symbol| symbols.contains(&symbol.index()));
         if is_used || node.op.has_effect() {
             narrow(graph, node, &needed);
             node.inputs.iter().for_each(|value| needed[value.index()] = true);
-            graph.for_each_symbol(node, &mut |symbol| _ = symbols.insert(symbol.index()));
+            if defines_symbols {
+                graph.for_each_symbol(node, &mut |symbol| _ = symbols.insert(symbol.index()));
+            }
             *is_kept = true;
         }
     }

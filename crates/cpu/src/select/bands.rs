@@ -12,6 +12,9 @@ const FEWEST_FLOATS: i64 = 192 << 10;
 const MOST_WEIGHT_BYTES: usize = 640 << 10;
 
 pub fn join_convolutions(schedule: &mut Schedule) {
+    if schedule.steps.iter().all(|step| link(step).is_none()) {
+        return;
+    }
     let mut accesses = vec![0; schedule.buffers.len()];
     let all = schedule.steps.iter().flat_map(|step| [step.read(), step.written()].concat());
     all.chain(schedule.outputs.iter().copied()).for_each(|buffer| accesses[buffer] += 1);
