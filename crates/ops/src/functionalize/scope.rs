@@ -1,9 +1,9 @@
 //! Walks one saved graph, and holds what its names stand for.
 
 use rushlight_backend::Registry;
-use rushlight_ir::{Builder, Expr, Layout, OrderedMap, Size, Symbol, Var};
+use rushlight_ir::{Builder, Expr, Layout, Size, Symbol, Var};
 use rushlight_pt2::{Argument, Graph, Node, Target, TensorMeta};
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
 use super::alias::Alias;
 use super::higher_order::{self, Site, vmap};
@@ -54,9 +54,10 @@ pub struct Scope<'b> {
     pub builder: &'b Builder,
     pub context: Context<'b>,
     pub graph: &'b Graph,
-    names: OrderedMap<&'b str, Named<'b>>,
-    /// The names that some node or output reads.
-    read: FxHashSet<&'b str>,
+    /// Each is forgotten after its last reader.
+    names: FxHashMap<&'b str, Named<'b>>,
+    /// For each name that is read, how many nodes are left at its last reader. For an output, none.
+    last_reads: FxHashMap<&'b str, usize>,
     /// The length of each list among the results of the node at hand.
     pub list_lengths: Vec<usize>,
 }
@@ -99,10 +100,10 @@ pub fn name_of(argument: &Argument) -> Option<&str> {
 
 /// The arguments that some nodes read.
 pub fn read_by<'b>(nodes: &[&'b Node]) -> impl Iterator<Item = &'b Argument> {
-    nodes
-        .iter()
-        .flat_map(|node| &node.inputs)
-        .flat_map(|(_, argument)| flatten(std::slice::from_ref(argument)))
+    nodes.iter().flat_map(|node| &node.inputs).flat_map(|(_, argument)| match argument {
+        Argument::Map(entries) => entries.iter().map(|(_, item)| item).collect(),
+        other => flatten(std::slice::from_ref(other)),
+    })
 }
 
 impl<'b> Scope<'b> {
@@ -111,8 +112,8 @@ impl<'b> Scope<'b> {
             builder,
             context,
             graph,
-            names: OrderedMap::default(),
-            read: FxHashSet::default(),
+            names: FxHashMap::default(),
+            last_reads: FxHashMap::default(),
             list_lengths: Vec::new(),
         }
     }
@@ -123,22 +124,37 @@ impl<'b> Scope<'b> {
     }
 
     pub fn run_body(&mut self, body: &Body<'b>, inputs: Vec<Named<'b>>) -> Result<Vec<Named<'b>>> {
-        self.read
-            .extend(read_by(&body.nodes).chain(body.outputs.iter().copied()).filter_map(name_of));
+        self.last_reads.reserve(body.nodes.len());
+        for (done, &node) in body.nodes.iter().enumerate() {
+            let left = body.nodes.len() - done;
+            self.last_reads.extend(read_by(&[node]).filter_map(name_of).map(|name| (name, left)));
+        }
+        self.last_reads.extend(body.outputs.iter().filter_map(|own| Some((name_of(own)?, 0))));
         self.define_all(&body.inputs, inputs)?;
         let mut rest = &body.nodes[..];
         while let Some(&node) = rest.first() {
             self.builder.set_origin(node.origin.clone());
             let lowered = match vmap::starts_region(node) {
-                true => vmap::lower_region(self, rest, &body.outputs),
+                true => vmap::lower_region(self, rest),
                 false => self.lower_node(node).map(|()| 1),
             };
-            rest = &rest[lowered.map_err(|error| LowerError {
+            let done;
+            (done, rest) = rest.split_at(lowered.map_err(|error| LowerError {
                 origin: error.origin.or(Some(node.origin.clone())),
                 ..error
-            })?..];
+            })?);
+            for name in read_by(done).filter_map(name_of) {
+                if !self.is_read_later(name, rest.len()) {
+                    self.names.remove(name);
+                }
+            }
         }
         body.outputs.iter().map(|output| self.named(output)).collect()
+    }
+
+    /// Whether an output reads the name, or one of the body's last `left` nodes.
+    pub fn is_read_later(&self, name: &str, left: usize) -> bool {
+        self.last_reads.get(name).is_some_and(|&own| own <= left)
     }
 
     fn lower_node(&mut self, node: &'b Node) -> Result<()> {
@@ -151,7 +167,7 @@ impl<'b> Scope<'b> {
         self.check_builder()?;
         let is_token = |position| position == 0 && matches!(&node.target, Target::HigherOrder(_));
         for (position, (output, result)) in outputs.iter().zip(&mut results).enumerate() {
-            let is_read = name_of(output).is_some_and(|name| self.read.contains(name));
+            let is_read = name_of(output).is_some_and(|name| self.last_reads.contains_key(name));
             match result {
                 // Side results, such as saved statistics, differ from one device to another.
                 Named::Tensor(_) if !is_read && position > 0 => *result = Named::Nothing,

@@ -116,12 +116,7 @@ fn axis(scope: &Scope<'_>, node: &Node, position: usize, tensor: Var<'_>) -> Res
 }
 
 /// Lowers the call that starts at the first of `nodes`, and gives the number of nodes in it.
-/// `outputs` are read after the last of them.
-pub fn lower_region<'b>(
-    scope: &mut Scope<'b>,
-    nodes: &[&'b Node],
-    outputs: &[&'b Argument],
-) -> Result<usize> {
+pub fn lower_region<'b>(scope: &mut Scope<'b>, nodes: &[&'b Node]) -> Result<usize> {
     let region = Region::starting(nodes)?;
     let (inside, after) = nodes.split_at(region.length);
     let (mut inputs, mut operands) = (Vec::new(), Vec::new());
@@ -141,10 +136,9 @@ pub fn lower_region<'b>(
         }
     }
     // What is the same for all rows may be read later without a marker.
-    let read_later =
-        FxHashSet::from_iter(read_by(after).chain(outputs.iter().copied()).filter_map(name_of));
-    let escaping = defined_by(&region.ordinary)
-        .filter(|output| name_of(output).is_some_and(|name| read_later.contains(name)));
+    let escaping = defined_by(&region.ordinary).filter(|output| {
+        name_of(output).is_some_and(|name| scope.is_read_later(name, after.len()))
+    });
     let escaping = Vec::from_iter(escaping);
     results.extend(&escaping);
 
