@@ -1,6 +1,6 @@
 """Pins what later releases must keep. UPDATE_DOCS=1 rewrites the snapshots, which may only grow.
 
-The C header has a test of its own, in its crate.
+The C header and the fields of `conform`, which needs a plugin, are pinned in their crates.
 """
 
 import html
@@ -51,9 +51,11 @@ def test_the_json_fields(tmp_path):
     for name, *words in [
         ["run", "affine.pt2"],
         ["grad", "affine.pt2", "--wrt=x"],
-        ["bench", "affine.pt2", "--runs=1"],
+        ["bench", "affine.pt2", "--runs=1", "--profile"],
         ["check", "custom.pt2"],
         ["inspect", "affine.pt2"],
+        ["inspect", "affine.pt2", "--stage=planned"],
+        ["inspect", "affine.pt2", "--html", tmp_path / "page.html"],
         ["ops", "relu"],
         ["devices"],
         ["gen-backend", "-s", manifest, "-o", tmp_path],

@@ -63,6 +63,21 @@ fn each_wrong_kernel_is_found_and_no_other() {
 }
 
 #[test]
+fn the_json_keeps_its_fields() {
+    let fields = |object: &Value| {
+        let mut keys = Vec::from_iter(object.as_object().unwrap().keys().cloned());
+        keys.sort();
+        keys.join(" ")
+    };
+    let report = report("model", "programs.pt2");
+    assert_eq!(fields(&report), "models operators");
+    for row in [row(&report, "aten::relu_"), &report["models"][0]] {
+        assert_eq!(fields(row), "declined failed failure name passed verdict worst_error");
+        assert_eq!(fields(&row["failure"]), "call cause");
+    }
+}
+
+#[test]
 fn an_uninitialised_result_may_hold_anything() {
     assert_eq!(row(&report("", ""), "aten::new_empty")["verdict"], "passed");
 }
