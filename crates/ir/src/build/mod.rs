@@ -241,6 +241,13 @@ impl<'b> Var<'b> {
         node.op.subgraphs().is_empty().then(|| (node.op.clone(), inputs.collect()))
     }
 
+    /// The value that this one is a view of.
+    pub fn viewed(self) -> Option<Var<'b>> {
+        let graph = self.builder.graph();
+        let node = &graph.nodes[self.builder.producers.borrow()[self.value.index()]?];
+        node.op.is_view().then(|| Var { value: node.inputs[0], ..self })
+    }
+
     /// Where the node that gives this value came from.
     fn origin(self) -> Origin {
         let position = self.builder.producers.borrow()[self.value.index()];

@@ -281,14 +281,11 @@ fn write_back<'b>(base: Var<'b>, views: &[Rearrangement], value: Var<'b>) -> Var
 }
 
 /// The view primitives that lead from `source` to `value`, if nothing else does.
-fn steps_between<'b>(source: Var<'b>, mut value: Var<'b>) -> Option<Vec<Rearrangement>> {
-    let mut steps = Vec::new();
-    while value != source {
-        let is_near = steps.len() < MOST_NEW_VIEWS;
-        let (op, inputs) = value.producer().filter(|(op, _)| op.is_view() && is_near)?;
-        steps.push((op, value.shape()));
-        value = inputs[0];
-    }
+fn steps_between<'b>(source: Var<'b>, value: Var<'b>) -> Option<Vec<Rearrangement>> {
+    let back = || std::iter::successors(Some(value), |value| value.viewed());
+    let count = back().take(MOST_NEW_VIEWS + 1).position(|value| value == source)?;
+    let steps = back().take(count).map(|value| Some((value.producer()?.0, value.shape())));
+    let mut steps = steps.collect::<Option<Vec<_>>>()?;
     steps.reverse();
     Some(steps)
 }
