@@ -2,7 +2,8 @@
 
 python -m benchmarks.scaling [--binary target/release/rushlight] [--nodes 100000] [KIND...]
 
-Each graph is one exported block, repeated. Ten times the nodes may cost twelve times as much.
+Each graph is one exported block, repeated. Ten times the nodes may cost twelve times as much. The
+two lengths take turns, and each counts by its median.
 """
 
 import argparse
@@ -17,10 +18,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy
 import torch
 from torch import Tensor, nn
 
 MOST_GROWTH = 12
+ROUNDS = 5
 
 
 def written(x: Tensor) -> Tensor:
@@ -127,10 +130,10 @@ def write(kind: str, nodes: int, path: Path) -> None:
 
 
 def cost(binary: str, path: Path) -> tuple[float, float]:
-    """The least of three: milliseconds to the first answer, and peak megabytes."""
+    """Milliseconds to the first answer, and peak megabytes."""
     command = [binary, "bench", str(path), "--json", "--runs=1", "--warmup=0", "--threads=1"]
-    reports = [json.loads(subprocess.check_output(command)) for _ in range(3)]
-    return min(own["load_ms"] + own["first_run_ms"] for own in reports), reports[0]["peak_rss_mb"]
+    report = json.loads(subprocess.check_output(command))
+    return report["load_ms"] + report["first_run_ms"], report["peak_rss_mb"]
 
 
 def main() -> int:
@@ -140,15 +143,13 @@ def main() -> int:
     parser.add_argument("kinds", nargs="*", default=list(BLOCKS), metavar="KIND")
     arguments, worst = parser.parse_args(), 0.0
     for kind in arguments.kinds:
-        costs = []
-        for nodes in (arguments.nodes // 10, arguments.nodes):
-            with tempfile.TemporaryDirectory() as folder:
-                write(kind, nodes, path := Path(folder, "model.pt2"))
-                costs.append(cost(arguments.binary, path))
-        (time, memory), growth = (
-            costs[1],
-            [long / short for short, long in zip(*costs, strict=True)],
-        )
+        with tempfile.TemporaryDirectory() as folder:
+            paths = Path(folder, "short.pt2"), Path(folder, "long.pt2")
+            write(kind, arguments.nodes // 10, paths[0])
+            write(kind, arguments.nodes, paths[1])
+            rounds = [[cost(arguments.binary, path) for path in paths] for _ in range(ROUNDS)]
+        short, long = numpy.median(rounds, axis=0)
+        (time, memory), growth = long, long / short
         print(
             f"{kind:12} {time:7.0f} ms ({growth[0]:4.1f}x) {memory:6.0f} MB ({growth[1]:4.1f}x)",
             flush=True,
