@@ -44,14 +44,11 @@ impl<'r> Folder<'r> {
     }
 }
 
-/// Says whether the module changed.
+/// Says whether any node was folded, merged or rewritten.
 pub fn fold(module: &mut Module, folder: &Folder<'_>, round: Round) -> Result<bool, String> {
     replace_graph(module, |builder, graph| fold_graph(builder, graph, folder, round))?;
-    let has_changed = folder.has_changed.take();
-    if has_changed {
-        prune(&mut module.graph);
-    }
-    Ok(has_changed)
+    prune(&mut module.graph);
+    Ok(folder.has_changed.take())
 }
 
 fn fold_graph(builder: &Builder, graph: Graph, folder: &Folder<'_>, round: Round) -> Graph {
